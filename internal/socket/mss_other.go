@@ -1,0 +1,5 @@
+//go:build !unix
+
+package socket
+
+func segmentSize(int) int { return assumedMSS }

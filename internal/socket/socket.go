@@ -1,0 +1,67 @@
+// Package socket turns a net.Conn into a byte stream on which no call blocks.
+package socket
+
+import (
+	"net"
+	"time"
+)
+
+// Conn is a non-blocking byte stream. The caller makes one call at a time.
+type Conn interface {
+	// Read returns 0 and no error when nothing is waiting.
+	Read(p []byte) (int, error)
+	// Write takes all of pieces, copying what it cannot send at once. Earlier writes must
+	// have drained.
+	Write(pieces [][]byte) (drained bool, err error)
+	// Flush goes on sending what Write copied.
+	Flush() (drained bool, err error)
+	// MSS is TCP's current segment size.
+	MSS() int
+
+	// The remaining methods are those of llp.Stream.
+	Descriptor() int
+	Notify(ready func())
+	CloseWrite() error
+	Close(abort bool)
+}
+
+// assumedMSS serves where TCP does not tell: an Ethernet packet less IPv6, TCP and timestamps.
+const assumedMSS = 1500 - 40 - 20 - 12
+
+// Adopt takes conn over, also when it fails.
+func Adopt(conn net.Conn) (Conn, error) {
+	// Not every net.Conn has deadlines, and the next call reports one that is broken.
+	_ = conn.SetDeadline(time.Time{})
+	tcp := underlyingTCP(conn)
+	if tcp != nil {
+		// RFC 5044 5.1: without Nagle's delay, segments tend to start with an FPDU.
+		_ = tcp.SetNoDelay(true)
+		return adoptTCP(conn, tcp)
+	}
+	return newPumped(conn, nil), nil
+}
+
+// underlyingTCP looks through wrappers such as TLS.
+func underlyingTCP(conn net.Conn) *net.TCPConn {
+	for {
+		wrapper, ok := conn.(interface{ NetConn() net.Conn })
+		if !ok {
+			tcp, _ := conn.(*net.TCPConn)
+			return tcp
+		}
+		conn = wrapper.NetConn()
+	}
+}
+
+// control calls use with tcp's descriptor.
+func control(tcp *net.TCPConn, use func(fd int) error) error {
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	if err := raw.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
+		return err
+	}
+	return useErr
+}

@@ -1,0 +1,66 @@
+package mpa
+
+import (
+	"errors"
+	"io"
+
+	"github.com/iwarp/iwarp/internal/buffer"
+	"github.com/iwarp/iwarp/llp"
+	"github.com/iwarp/iwarp/rule"
+)
+
+// Receive reads the socket once and passes sink each FPDU that is then whole and verified.
+func (s *Stream) Receive(sink llp.Sink) (int, error) {
+	if s.input == nil {
+		s.input = buffer.Get()
+	}
+	held := s.input.Bytes
+	n, err := s.conn.Read(held[len(held):buffer.Size])
+	switch {
+	case err != nil:
+		err = s.endOfInput(err, len(held))
+	case n > 0 && !s.deaf:
+		var rest []byte
+		rest, err = s.deliver(held[:len(held)+n], sink)
+		if len(rest) == len(held)+n {
+			s.input.Bytes = rest
+		} else {
+			s.input.Bytes = append(held[:0], rest...)
+		}
+	}
+	if s.deaf = s.deaf || err != nil; s.deaf || len(s.input.Bytes) == 0 {
+		buffer.Release(&s.input)
+	}
+	return n, err
+}
+
+func (s *Stream) deliver(b []byte, sink llp.Sink) (rest []byte, err error) {
+	for err == nil {
+		var ulpdu []byte
+		var size int
+		if ulpdu, size, err = s.decoder.Next(b); size == 0 {
+			break
+		}
+		// Even a bad FPDU shows that the initiator is ready, for the Terminate that answers it.
+		s.mute = false
+		if err == nil {
+			err = sink.Segment(s.seq, ulpdu)
+		}
+		s.seq++
+		b = b[size:]
+	}
+	return b, err
+}
+
+func (s *Stream) endOfInput(err error, held int) error {
+	switch {
+	case s.deaf:
+		return io.EOF
+	case !errors.Is(err, io.EOF):
+		return lost(err)
+	case held > 0:
+		return rule.ConnectionLost.Errorf("peer closed the connection %d bytes into an FPDU", held)
+	default:
+		return io.EOF
+	}
+}

@@ -1,0 +1,94 @@
+package mpa
+
+import "github.com/iwarp/iwarp/internal/buffer"
+
+const (
+	// maxCopied keeps a batch's own bytes, with one more FPDU, inside its buffer.
+	maxCopied = buffer.Size - 66<<10
+	// maxBatch is how much one system call is given.
+	maxBatch = 512 << 10
+	// maxLoans keeps a batch's pieces below the system's limit of 1024.
+	maxLoans = 256
+)
+
+// batch is the FPDUs for one write: bytes of our own, and lent payloads that go between them.
+type batch struct {
+	copied *buffer.Buffer
+	loans  []loan
+	lent   int
+	pieces [][]byte
+}
+
+type loan struct {
+	gap     int // where in copied it belongs
+	payload []byte
+}
+
+func (b *batch) full() bool {
+	copied := len(b.copied.Bytes)
+	return copied >= maxCopied || copied+b.lent >= maxBatch || len(b.loans) >= maxLoans
+}
+
+func (b *batch) interleave() [][]byte {
+	start := 0
+	for _, l := range b.loans {
+		b.pieces = append(b.pieces, b.copied.Bytes[start:l.gap], l.payload)
+		start = l.gap
+	}
+	b.pieces = append(b.pieces, b.copied.Bytes[start:])
+	return b.pieces
+}
+
+func (b *batch) reset() {
+	buffer.Release(&b.copied)
+	clear(b.loans)
+	clear(b.pieces)
+	b.loans, b.pieces, b.lent = b.loans[:0], b.pieces[:0], 0
+}
+
+// MaxSegment is the MULPDU for TCP's current segment size.
+func (s *Stream) MaxSegment() int { return s.mulpdu }
+
+// Send frames one segment. A responder has no room until it has received an FPDU.
+func (s *Stream) Send(header []byte, payload [][]byte, lend bool) bool {
+	b := &s.batch
+	switch {
+	case s.mute || s.blocked:
+		return false
+	case b.copied == nil:
+		b.copied = buffer.Get()
+	case b.full():
+		return false
+	}
+	if !lend || s.encoder.Markers {
+		b.copied.Bytes = s.encoder.Append(b.copied.Bytes, header, payload...)
+		return true
+	}
+	var gap int
+	b.copied.Bytes, gap = s.encoder.appendAround(b.copied.Bytes, header, payload)
+	for _, piece := range payload {
+		b.loans = append(b.loans, loan{gap, piece})
+		b.lent += len(piece)
+	}
+	return true
+}
+
+// Flush writes the batch with one system call, or goes on with what an earlier one left.
+func (s *Stream) Flush() (drained bool, err error) {
+	b := &s.batch
+	switch {
+	case b.copied != nil:
+		drained, err = s.conn.Write(b.interleave())
+		// RFC 5044 4.5: MULPDU follows the MSS, which matters only once FPDUs come near it.
+		if len(b.copied.Bytes)+b.lent >= s.mulpdu {
+			s.mulpdu = s.encoder.MULPDU(s.conn.MSS())
+		}
+		b.reset()
+	case s.blocked:
+		drained, err = s.conn.Flush()
+	default:
+		return true, nil
+	}
+	s.blocked = !drained
+	return drained, lost(err)
+}
