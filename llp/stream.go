@@ -14,8 +14,9 @@ type Sink interface {
 type Stream interface {
 	// Receive passes one batch of segments to sink and returns how many bytes it took from the
 	// network, 0 if none were waiting. It returns io.EOF after the last segment of a stream
-	// that the peer closed gracefully, and stops at sink's first error. After any error it
-	// passes nothing more: further calls discard input until the stream ends with io.EOF.
+	// that the peer closed gracefully, and rule.ConnectionLost if the transport failed. It stops
+	// at sink's first error. After any error it passes nothing more: further calls discard
+	// input until the stream ends with io.EOF.
 	Receive(sink Sink) (int, error)
 
 	// MaxSegment is the size of the largest segment to send now, header included (MULPDU).

@@ -59,7 +59,7 @@ func (s *Stream) endOfInput(err error, held int) error {
 	case !errors.Is(err, io.EOF):
 		return lost(err)
 	case held > 0:
-		return rule.ConnectionLost.Errorf("peer closed the connection %d bytes into an FPDU", held)
+		return rule.ClosedMidway.Errorf("peer closed the connection %d bytes into an FPDU", held)
 	default:
 		return io.EOF
 	}

@@ -7,6 +7,7 @@ var (
 	PrivateDataLength = define("rfc5044/7.1.1/private-data-length", Must)
 	StartupRoles      = define("rfc5044/7.1.2/one-initiator", Must)
 	ConnectionLost    = define("rfc5044/8/connection-lost", Must)
+	ClosedMidway      = fatal("rfc5044/8/closed-midway", LayerLLP, 0, 1)
 	CRC               = fatal("rfc5044/4.4/crc", LayerLLP, 0, 2)
 	MarkerPointer     = fatal("rfc5044/4.3/marker-pointer", LayerLLP, 0, 3)
 )

@@ -1,0 +1,57 @@
+package ddp
+
+import "errors"
+
+// ErrRevoked reports that a posted buffer lies in a region that is no longer valid.
+var ErrRevoked = errors.New("its memory region was deregistered or invalidated")
+
+// Span is a run of bytes inside a region. Region is nil for memory that is the stack's own.
+type Span struct {
+	Region *Region
+	Bytes  []byte
+}
+
+// Buffer is the memory of one message: a scatter or gather list.
+type Buffer struct {
+	// ID is for the layer above.
+	ID    uint64
+	Spans []Span
+	Size  uint32
+
+	placed coverage
+}
+
+// Reset empties the buffer and keeps its storage.
+func (b *Buffer) Reset() {
+	for i := range b.Spans {
+		b.Spans[i] = Span{}
+	}
+	b.Spans, b.Size = b.Spans[:0], 0
+	b.placed.reset()
+}
+
+// Add extends the buffer by a span. The whole must stay below 2^32 bytes (RFC 5041 5.2).
+func (b *Buffer) Add(span Span) {
+	if len(span.Bytes) > 0 {
+		b.Spans = append(b.Spans, span)
+		b.Size += uint32(len(span.Bytes))
+	}
+}
+
+// Write copies payload to an offset in the buffer, which must have room for it.
+func (b *Buffer) Write(offset uint64, payload []byte) error {
+	for i := 0; len(payload) > 0; i++ {
+		span := &b.Spans[i]
+		if size := uint64(len(span.Bytes)); offset >= size {
+			offset -= size
+			continue
+		}
+		if !span.Region.Pin() {
+			return ErrRevoked
+		}
+		payload = payload[copy(span.Bytes[offset:], payload):]
+		span.Region.Unpin()
+		offset = 0
+	}
+	return nil
+}

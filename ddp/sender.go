@@ -1,0 +1,97 @@
+package ddp
+
+import "github.com/iwarp/iwarp/llp"
+
+// minLoan is the payload size from which lending it to the lower layer beats copying it.
+const minLoan = 8 << 10
+
+// Sender cuts the messages of one stream into segments, one message at a time (RFC 5041 5.2).
+type Sender struct {
+	Lower llp.Stream
+
+	// The message in progress: the next segment's header, and what is left of the payload.
+	header   Header
+	spans    []Span
+	skip     int // bytes of spans[0] that have gone
+	left     uint32
+	volatile bool
+
+	encoded [UntaggedHeaderSize]byte
+	pieces  [][]byte
+	pinned  []*Region
+}
+
+// Begin starts a message whose first segment has header h, less its version and last flag. The
+// spans hold size bytes and must stay as they are until the message is done. Set volatile if
+// the bytes themselves may change meanwhile: they are then copied before any digest is taken.
+func (s *Sender) Begin(h Header, spans []Span, size uint32, volatile bool) {
+	h.Version = Version
+	s.header, s.spans, s.skip, s.left, s.volatile = h, spans, 0, size, volatile
+}
+
+// Left is how many bytes of the message have not gone to the lower layer.
+func (s *Sender) Left() uint32 { return s.left }
+
+// Continue sends segments until the message is done or the lower layer is full. A Flush must
+// follow before any wait, because regions may stay pinned until then.
+func (s *Sender) Continue() (done bool, err error) {
+	h := &s.header
+	room := uint32(s.Lower.MaxSegment() - h.Size())
+	for {
+		size := min(s.left, room)
+		h.Last = size == s.left
+		pinsBefore := len(s.pinned)
+		spans, skip, valid := s.gather(int(size))
+		lend := size >= minLoan && !s.volatile
+		sent := valid && s.Lower.Send(h.Append(s.encoded[:0]), s.pieces, lend)
+		if !sent || !lend {
+			s.unpin(pinsBefore)
+		}
+		switch {
+		case !valid:
+			return false, ErrRevoked
+		case !sent:
+			return false, nil
+		}
+		s.spans, s.skip, s.left = spans, skip, s.left-size
+		h.Offset += uint64(size)
+		if h.Last {
+			return true, nil
+		}
+	}
+}
+
+// gather pins the next size bytes and lists them in s.pieces. It returns what follows them.
+func (s *Sender) gather(size int) (spans []Span, skip int, valid bool) {
+	spans, skip = s.spans, s.skip
+	s.pieces = s.pieces[:0]
+	for size > 0 {
+		span := &spans[0]
+		if !span.Region.Pin() {
+			return nil, 0, false
+		}
+		piece := span.Bytes[skip:]
+		if len(piece) > size {
+			piece, skip = piece[:size], skip+size
+		} else {
+			spans, skip = spans[1:], 0
+		}
+		s.pinned, s.pieces = append(s.pinned, span.Region), append(s.pieces, piece)
+		size -= len(piece)
+	}
+	return spans, skip, true
+}
+
+func (s *Sender) unpin(keep int) {
+	for _, region := range s.pinned[keep:] {
+		region.Unpin()
+	}
+	s.pinned = s.pinned[:keep]
+}
+
+// Flush flushes the lower layer, which ends its loans.
+func (s *Sender) Flush() (drained bool, err error) {
+	drained, err = s.Lower.Flush()
+	s.unpin(0)
+	return drained, err
+}

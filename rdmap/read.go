@@ -1,0 +1,93 @@
+package rdmap
+
+import (
+	"errors"
+
+	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/rule"
+)
+
+var readSource = ddp.Use{
+	Name: "Read", Right: ddp.RemoteRead,
+	Valid: rule.SourceValid, Stream: rule.SourceStream, Rights: rule.SourceRights,
+	Wrap: rule.SourceWrap, Bounds: rule.SourceBounds,
+}
+
+// deliverRequest validates a Read Request and queues its response (RFC 5040 5.2.1).
+func (s *Stream) deliverRequest(h *ddp.Header, size uint32) error {
+	queue := s.receiver.Queues[QueueRequest]
+	queue.Take()
+	queue.Post().Add(ddp.Span{Bytes: s.request[:]})
+
+	r := response{msn: h.MSN}
+	if !r.request.Parse(s.request[:size]) {
+		return rule.ReadRequestHeader.Errorf("peer sent a Read Request of %d bytes, not %d", size, ReadRequestSize)
+	}
+	// An opening zero-length Read is a ready-to-receive message, which hardware sends even
+	// when none was agreed. It needs no Read depth.
+	rtr := !s.heard && r.request.Size == 0
+	switch {
+	case s.AwaitsRTR() && !rtr:
+		return s.notRTR(OpReadRequest, r.request.Size)
+	case s.responses.Len() >= s.inboundCapacity() && !rtr:
+		return rule.ReadDepth.Errorf("peer has %d Reads outstanding, but this end's inbound Read depth (IRD) is %d",
+			s.responses.Len()+1, s.params.IRD)
+	case r.request.Size > 0:
+		var err error
+		r.source[0], err = s.receiver.Scope.Resolve(&readSource, r.request.SourceSTag, r.request.SourceOffset, r.request.Size)
+		if err != nil {
+			return err
+		}
+	}
+	if !s.writeClosed {
+		*s.responses.Push() = r
+	}
+	return nil
+}
+
+// responseSink is where the next Read Response belongs: responses come in the order of their
+// requests (RFC 5040 5.2.2). An STag alone admits none, or a Read's buffer would be open to
+// the peer at any time.
+func (s *Stream) responseSink(h *ddp.Header, size int) (*ddp.Sink, error) {
+	var sink *ddp.Sink
+	if s.reads.Len() > 0 {
+		sink = &s.sendQueue.At(*s.reads.Front()).Local
+	}
+	switch {
+	case size > 0 && (sink == nil || sink.STag != h.STag) && s.receiver.Scope.Lookup(h.STag) == nil:
+		return nil, rule.STagValid.Errorf("peer's Read Response names STag %v, which no region has", h.STag)
+	case sink == nil:
+		return nil, rule.ReadResponseRange.Errorf("peer sent a Read Response, but no Read is outstanding")
+	}
+	return sink, nil
+}
+
+var errAmbiguous = errors.New("the segment does not single out one Read")
+
+// earlySink finds the Read for a segment that arrived out of order, if only one can own it.
+func (s *Stream) earlySink(h *ddp.Header, size int) (*ddp.Sink, error) {
+	var found *ddp.Sink
+	for i := s.reads.Head(); i != s.reads.Tail(); i++ {
+		sink := &s.sendQueue.At(*s.reads.At(i)).Local
+		if sink.STag != h.STag || sink.Offset >= h.Offset+uint64(size) || h.Offset >= sink.Offset+uint64(sink.Size) {
+			continue
+		}
+		if found != nil {
+			return nil, errAmbiguous
+		}
+		found = sink
+	}
+	if found == nil {
+		return nil, errAmbiguous
+	}
+	return found, nil
+}
+
+func (s *Stream) deliverResponse() {
+	position := *s.reads.Front()
+	s.reads.Pop()
+	s.sendQueue.At(position).answered = true
+	// The response proves that the transport has all that came before the Read.
+	s.sent = max(s.sent, position+1)
+	s.retire()
+}

@@ -1,0 +1,169 @@
+package rdmap
+
+import "github.com/iwarp/iwarp/ddp"
+
+// source is where the message in DDP's hands came from.
+type source uint8
+
+const (
+	fromNowhere source = iota
+	fromWork
+	fromResponses
+	fromTerminate
+)
+
+// response is a Read Request that has been validated, and waits to be answered.
+type response struct {
+	request ReadRequest
+	msn     uint32
+	source  [1]ddp.Span
+}
+
+// Transmit gives the lower layer one batch of what is ready to go, and completes what has gone.
+// It reports whether there was anything to give.
+func (s *Stream) Transmit() (moved bool) {
+	if s.err != nil {
+		s.flush(noCulprit, false)
+	}
+	if s.state == Idle || s.state == Ended || s.writeClosed || s.wantsWrite && !s.push() {
+		return false
+	}
+	moved, full, err := s.fill()
+	if moved {
+		s.push()
+	}
+	switch {
+	case err != nil:
+		s.failSending(err)
+	case full:
+		// A lower layer that is empty and still has no room waits for the peer to send first.
+		s.wantsWrite = moved && s.state != Ended
+		if !moved && s.state == Draining {
+			s.closeWrite()
+		}
+	case !s.wantsWrite && s.state != Running:
+		s.finishSending()
+	}
+	return moved
+}
+
+// push flushes the lower layer, and reports whether that has drained.
+func (s *Stream) push() bool {
+	drained, err := s.sender.Flush()
+	s.wantsWrite = !drained
+	if err != nil {
+		s.failTransport(err)
+		return false
+	}
+	if drained && s.err == nil {
+		s.sent = s.next
+		s.retire()
+	}
+	return drained
+}
+
+// fill hands messages to DDP until none is ready or the lower layer is full.
+func (s *Stream) fill() (moved, full bool, err error) {
+	for s.sending != fromNowhere || s.beginMessage() {
+		left := s.sender.Left()
+		done, err := s.sender.Continue()
+		if !done {
+			return moved || s.sender.Left() != left, true, err
+		}
+		switch s.sending {
+		case fromWork:
+			if s.sendQueue.At(s.next).Op == OpReadRequest {
+				*s.reads.Push() = s.next
+			}
+			s.next++
+		case fromResponses:
+			*s.responses.Front() = response{}
+			s.responses.Pop()
+		case fromNowhere, fromTerminate:
+		}
+		s.sending, moved = fromNowhere, true
+	}
+	return moved, false, nil
+}
+
+// beginMessage lets requests and Read Responses take turns, whole messages at a time: siw does
+// not take a Write and a Read Response interleaved.
+func (s *Stream) beginMessage() bool {
+	workReady, responseReady := s.workReady(), s.responses.Len() > 0
+	switch {
+	case workReady && (s.favourWork || !responseReady):
+		s.beginWork(s.sendQueue.At(s.next))
+		s.sending, s.favourWork = fromWork, false
+	case responseReady:
+		// The owner may change this memory at any time, so it is volatile.
+		r := s.responses.Front()
+		s.sender.Begin(ddp.Header{
+			Tagged: true, ULP: OpReadResponse.Control(), STag: r.request.SinkSTag, Offset: r.request.SinkOffset,
+		}, r.source[:], r.request.Size, true)
+		s.sending, s.favourWork = fromResponses, true
+	}
+	return s.sending != fromNowhere
+}
+
+func (s *Stream) workReady() bool {
+	if s.next == s.sendQueue.Tail() || s.AwaitsRTR() {
+		return false
+	}
+	w := s.sendQueue.At(s.next)
+	if w.Fence && s.reads.Len() > 0 {
+		return false
+	}
+	// RFC 5040 6.1: never more Reads outstanding than ORD. None can be answered after the peer's close.
+	return w.Op != OpReadRequest || w.hidden || s.reads.Len() < s.params.ORD && !s.readClosed
+}
+
+func (s *Stream) beginWork(w *Work) {
+	w.started = true
+	h := ddp.Header{ULP: w.Op.Control()}
+	if w.Op == OpWrite {
+		h.Tagged, h.STag, h.Offset = true, wireSTag(w.STag, w.Local.Size), w.Offset
+	} else {
+		h = s.untagged(w.Op)
+		w.msn = h.MSN
+	}
+	if w.Op.Invalidates() {
+		h.ULPWord = uint32(w.STag)
+	}
+	if w.Op == OpReadRequest {
+		request := w.readRequest()
+		s.beginOwn(h, request.Append(s.ownBytes[:0]))
+		return
+	}
+	s.sender.Begin(h, w.Local.Spans, w.Local.Size, false)
+}
+
+// untagged gives the header of the next message on op's queue.
+func (s *Stream) untagged(op Opcode) ddp.Header {
+	s.lastMSN[op.Queue()]++
+	return ddp.Header{ULP: op.Control(), Queue: op.Queue(), MSN: s.lastMSN[op.Queue()]}
+}
+
+// beginOwn starts a message whose body RDMAP itself has written.
+func (s *Stream) beginOwn(h ddp.Header, body []byte) {
+	s.ownSpan[0].Bytes = body
+	s.sender.Begin(h, s.ownSpan[:], uint32(len(body)), true)
+}
+
+// retire completes requests in the order of posting, each only when it is done (RFC 5040 5.5).
+func (s *Stream) retire() {
+	for s.sendQueue.Head() != s.sent {
+		if w := s.sendQueue.Front(); w.Op == OpReadRequest && !w.answered {
+			return
+		}
+		s.completeFront(Outcome{})
+	}
+}
+
+func (s *Stream) completeFront(outcome Outcome) {
+	w := s.sendQueue.Front()
+	if !w.hidden {
+		s.owner.SendDone(w, outcome)
+	}
+	w.Local.Reset()
+	s.sendQueue.Pop()
+}
