@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// leaseTime is how long after its last poll an application keeps the set, at least.
+	leaseTime = time.Millisecond
+	// pollsToLease tells a polling loop from the one look that precedes a wait.
+	pollsToLease = 2
+)
+
+// lease is who watches the set. It is hooked to the outer descriptor unless the application has
+// it leased, or the group's goroutine spins on it.
+type lease struct {
+	hook     sync.Mutex
+	spinning bool
+	leased   atomic.Bool
+	polls    atomic.Uint32 // since the last sleep, or the last look at the lease
+}
+
+func (s *set) poll(sleepers *atomic.Int32) {
+	if s.polls.Add(1) >= pollsToLease && !s.leased.Load() && sleepers.Load() == 0 {
+		s.rehook(func() { s.leased.Store(true) })
+		s.wake() // to start timing the lease
+		if sleepers.Load() > 0 {
+			s.endLease()
+		}
+	}
+	if s.driving.TryLock() {
+		s.pass()
+		s.driving.Unlock()
+	}
+}
+
+func (s *set) endLease() {
+	s.polls.Store(0)
+	if s.leased.Load() {
+		s.rehook(func() { s.leased.Store(false) })
+		if s.anyGathered.Load() {
+			s.wake()
+		}
+	}
+}
+
+// rehook applies a change of who watches the set.
+func (s *set) rehook(change func()) {
+	s.hook.Lock()
+	defer s.hook.Unlock()
+	before := s.leased.Load() || s.spinning
+	change()
+	if after := s.leased.Load() || s.spinning; after != before && !s.stopped.Load() {
+		s.poller.hook(!after)
+	}
+}
+
+func (s *set) wake() { s.poller.interrupt() }

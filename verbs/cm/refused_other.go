@@ -1,0 +1,7 @@
+//go:build !windows
+
+package cm
+
+import "syscall"
+
+const errnoRefused = syscall.ECONNREFUSED

@@ -1,0 +1,5 @@
+package cm
+
+import "golang.org/x/sys/windows"
+
+const errnoRefused = windows.WSAECONNREFUSED

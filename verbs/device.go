@@ -1,0 +1,103 @@
+// Package verbs is a software RNIC behind the interface that libibverbs users know: a [Device],
+// protection domains ([PD]), memory regions ([MR]), completion queues ([CQ]) and queue pairs
+// ([QP]). Package cm connects a QP to a peer.
+//
+// Three rules of iWARP surprise people who come from sockets:
+//
+//   - A Send needs a receive that the peer has already posted. Without one the connection is
+//     terminated; nothing is retried.
+//   - A buffer belongs to the RNIC from its posting to its completion. Cancelling a wait does
+//     not give it back.
+//   - A Send or Write completes when the transport has taken it, not when the peer has.
+//
+// All methods are safe for concurrent use.
+package verbs
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/iwarp/iwarp/ddp"
+)
+
+// Limits are the most that a device grants.
+type Limits struct {
+	// MaxWR is the depth of a send or receive queue, and MaxCQE that of a completion queue.
+	MaxWR, MaxCQE int
+	// MaxSGE is the length of a scatter or gather list.
+	MaxSGE int
+	// MaxInline is the size of an inline request.
+	MaxInline int
+	// MaxMR is the number of memory regions.
+	MaxMR int
+	// MaxMessage is the size of a message.
+	MaxMessage int64
+}
+
+var defaultLimits = Limits{
+	MaxWR: 1 << 16, MaxCQE: 1 << 22, MaxSGE: 32, MaxInline: 1024, MaxMR: ddp.MaxRegions, MaxMessage: 1<<32 - 1,
+}
+
+// DefaultCloseTimeout is the default of [DeviceOptions].CloseTimeout.
+const DefaultCloseTimeout = 3 * time.Second
+
+// DeviceOptions configure a device. The zero value gives the defaults.
+type DeviceOptions struct {
+	// CloseTimeout is how long a connection that is ending in the background waits for the
+	// peer to take its last bytes and close.
+	CloseTimeout time.Duration
+}
+
+// Device is one software RNIC. A process may open any number.
+type Device struct {
+	options DeviceOptions
+	limits  Limits
+	stags   ddp.Table
+	lastQPN atomic.Uint32
+	// background counts the connections and goroutines that Close waits for.
+	background sync.WaitGroup
+
+	// mu guards the closed flags and child counts of the device and all its objects.
+	mu       sync.Mutex
+	closed   bool
+	pds, cqs int
+}
+
+// Open makes a device. It needs no privilege, and uses nothing until a QP is connected.
+func Open(options DeviceOptions) (*Device, error) {
+	if options.CloseTimeout < 0 {
+		return nil, invalid("CloseTimeout is %v, but cannot be negative", options.CloseTimeout)
+	}
+	options.CloseTimeout = cmp.Or(options.CloseTimeout, DefaultCloseTimeout)
+	return &Device{options: options, limits: defaultLimits}, nil
+}
+
+// Limits gives the device's limits.
+func (d *Device) Limits() Limits { return d.limits }
+
+// Close closes a device that has no PD or CQ left. It waits until the connections of closed QPs
+// have ended, so a program that calls it before exiting loses none of their last bytes.
+func (d *Device) Close() error {
+	d.mu.Lock()
+	err := inUse("device", child{d.pds, "PD"}, child{d.cqs, "CQ"})
+	d.closed = d.closed || err == nil
+	d.mu.Unlock()
+	if err == nil {
+		d.background.Wait()
+	}
+	return err
+}
+
+// adopt counts a new child of the device.
+func (d *Device) adopt(count *int) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return fmt.Errorf("the device is %w", ErrClosed)
+	}
+	*count++
+	return nil
+}
