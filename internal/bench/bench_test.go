@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/iwarp/iwarp/verbs"
+	"github.com/iwarp/iwarp/verbs/cm"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func startServer(t *testing.T) (device *verbs.Device, address string) {
+	t.Helper()
+	device = must(verbs.Open(verbs.DeviceOptions{}))
+	listener := must(cm.Listen(t.Context(), "127.0.0.1:0", cm.Options{NoCRC: true}))
+	var server Server
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			request, err := listener.Next(t.Context())
+			if err != nil {
+				return
+			}
+			running.Go(func() { _ = server.Serve(t.Context(), device, request, func(*cm.Conn) {}) })
+		}
+	})
+	t.Cleanup(func() {
+		running.Wait()
+		if err := errors.Join(listener.Close(), device.Close()); err != nil {
+			t.Error(err)
+		}
+	})
+	return device, listener.Addr().String()
+}
+
+func eachRun(t *testing.T, test func(*testing.T, Config)) {
+	t.Helper()
+	for _, op := range Ops {
+		for _, mode := range Modes {
+			t.Run(fmt.Sprint(op, "/", mode), func(t *testing.T) {
+				test(t, Config{Op: op, Mode: mode, Wait: Event, Size: 1000, Verify: true, Duration: 10 * time.Millisecond})
+			})
+		}
+	}
+}
+
+func TestEveryRunMovesVerifiedData(t *testing.T) {
+	device, address := startServer(t)
+	eachRun(t, func(t *testing.T, c Config) {
+		for _, vary := range []func(*Config){
+			func(c *Config) { c.Size = 1 },
+			func(c *Config) { c.Size, c.Depth = 200_001, 3 },
+			func(c *Config) { c.QPs, c.Wait = 5, Poll },
+			func(c *Config) { c.Verify = false },
+		} {
+			varied := c
+			vary(&varied)
+			result, err := Run(t.Context(), device, address, cm.Options{}, varied)
+			if err != nil || result.Messages == 0 || (result.P50 > 0) != (c.Mode == Latency) {
+				t.Errorf("%+v gave %+v, %v", varied, result, err)
+			}
+		}
+	})
+}
+
+// corrupter flips one byte of a stream.
+type corrupter struct {
+	io.Writer
+	at int
+}
+
+func (c *corrupter) Write(p []byte) (int, error) {
+	if c.at >= 0 && c.at < len(p) {
+		p[c.at] ^= 1
+	}
+	c.at -= len(p)
+	return c.Writer.Write(p)
+}
+
+func TestVerifyNoticesAChangedByte(t *testing.T) {
+	device, address := startServer(t)
+	eachRun(t, func(t *testing.T, c Config) {
+		relay := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+		defer relay.Close()
+		go func() {
+			client, server := must(relay.Accept()), must(new(net.Dialer).DialContext(context.Background(), "tcp", address))
+			// Byte 600 is payload of the first message.
+			toServer, toClient := &corrupter{server, 600}, &corrupter{client, -1}
+			if c.Op == Read {
+				toServer.at, toClient.at = -1, 600
+			}
+			go func() { _, _ = io.Copy(toServer, client); _ = server.Close() }()
+			_, _ = io.Copy(toClient, server)
+			_ = client.Close()
+		}()
+		c.Duration = time.Minute // the mismatch ends it
+		if _, err := Run(t.Context(), device, relay.Addr().String(), cm.Options{NoCRC: true}, c); !errors.Is(err, ErrMismatch) {
+			t.Errorf("got %v, want a mismatch", err)
+		}
+	})
+}
+
+func TestServerRefusesRunsBeyondItsLimits(t *testing.T) {
+	device, address := startServer(t)
+	e := must(newEndpoint(device, must(Config{Op: Send, Mode: Latency, Wait: Poll, Size: 1, Duration: 1}.Resolved())))
+	defer e.close()
+	qp := must(e.addQP())
+	for _, privateData := range [][]byte{
+		[]byte(magic),
+		encode(hello{Size: MaxSize + 1}),
+		encode(hello{Size: 1, Op: 200}),
+		encode(hello{Size: MaxSize, Depth: 100, Verify: true}),
+	} {
+		_, err := cm.Dial(t.Context(), address, qp, cm.Options{PrivateData: privateData})
+		if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || len(rejected.PrivateData) == 0 {
+			t.Errorf("%q gave %v, want a rejection with its reason", privateData, err)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"context"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/iwarp/iwarp/verbs"
+)
+
+// pinger is the client of a latency run. One message is in flight, and the QPs take turns.
+type pinger struct {
+	*endpoint
+	latencies *hdrhistogram.Histogram
+	seq       uint64
+}
+
+func (p *pinger) run(ctx context.Context, duration time.Duration) (uint64, error) {
+	first, start := p.seq, time.Now()
+	for last := time.Duration(0); last < duration; p.seq++ {
+		if err := p.roundTrip(ctx, int(p.seq%uint64(p.QPs))); err != nil {
+			return 0, err
+		}
+		now := time.Since(start)
+		latency := now - last
+		if last = now; p.Op != Read {
+			latency /= 2
+		}
+		_ = p.latencies.RecordValue(int64(min(latency, patience))) // in range
+		if p.seq%spinsPerLook == 0 && ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+	}
+	return p.seq - first, nil
+}
+
+func (p *pinger) roundTrip(ctx context.Context, qp int) error {
+	inbox, pattern := p.inbox.Bytes(), p.seq
+	if p.Verify && p.Op != Read {
+		fillPattern(p.outbox.Bytes(), p.seq)
+	}
+	var err error
+	switch p.Op {
+	case Send:
+		if err = p.postRecv(qp, 0, p.inbox.SGE()); err == nil {
+			err = p.post(qp, verbs.OpSend, p.outbox, p.seq)
+		}
+		if err == nil {
+			err = p.await(ctx, verbs.OpRecv)
+		}
+	case Write:
+		inbox = inbox[:p.Size-1]
+		if err = p.postWrite(qp, p.seq); err == nil {
+			err = p.awaitWrite(ctx, p.qps[qp], mark(p.seq))
+		}
+	case Read:
+		if pattern = 0; p.Verify {
+			clear(inbox)
+		}
+		if err = p.post(qp, verbs.OpRead, p.inbox, p.seq); err == nil {
+			err = p.await(ctx, verbs.OpRead)
+		}
+	}
+	if err != nil || !p.Verify {
+		return err
+	}
+	return checkPattern(inbox, pattern)
+}
+
+// mark is the last byte of Write number seq: never 0, and never that of the one before.
+func mark(seq uint64) byte { return byte(seq%255) + 1 }
+
+// post sends or reads one message. The answer shows that a Send or Write is done, so those are
+// signalled only now and then, to free their slots.
+func (e *endpoint) post(qp int, op verbs.Opcode, local *verbs.MR, seq uint64) error {
+	wr := verbs.SendWR{Op: op, SGL: []verbs.SGE{local.SGE()}, Remote: e.peer}
+	if op == verbs.OpRead || seq/uint64(e.QPs)%credits == 0 {
+		wr.Flags = verbs.Signaled
+	}
+	_, err := e.qps[qp].PostSend(wr)
+	return err
+}
+
+func (e *endpoint) postWrite(qp int, seq uint64) error {
+	e.outbox.Bytes()[e.Size-1] = mark(seq)
+	if err := e.post(qp, verbs.OpWrite, e.outbox, seq); err != nil || seq/uint64(e.QPs)%credits != 0 {
+		return err
+	}
+	// An end that watches only memory has no other time to free the slots.
+	_, err := e.succeeded(e.cq.Poll(e.wcs[:]))
+	return err
+}
+
+func (e *endpoint) await(ctx context.Context, op verbs.Opcode) error {
+	for {
+		wcs, err := e.completions(ctx)
+		if err != nil {
+			return err
+		}
+		for i := range wcs {
+			if wcs[i].Op == op {
+				return nil
+			}
+		}
+	}
+}
+
+// echo is the server of a Send or Write latency run.
+func (e *endpoint) echo(ctx context.Context) (err error) {
+	for seq := uint64(0); err == nil; seq++ {
+		if qp := int(seq % uint64(e.QPs)); e.Op == Send {
+			err = e.echoSend(ctx, qp, seq)
+		} else {
+			err = e.echoWrite(ctx, qp, seq)
+		}
+	}
+	return err
+}
+
+func (e *endpoint) echoSend(ctx context.Context, qp int, seq uint64) error {
+	if err := e.await(ctx, verbs.OpRecv); err != nil {
+		return err
+	}
+	e.turnAround()
+	if err := e.postRecv(qp, 0, e.inbox.SGE()); err != nil {
+		return err
+	}
+	return e.post(qp, verbs.OpSend, e.outbox, seq)
+}
+
+func (e *endpoint) echoWrite(ctx context.Context, qp int, seq uint64) error {
+	if err := e.awaitWrite(ctx, e.qps[qp], mark(seq)); err != nil {
+		return err
+	}
+	e.turnAround()
+	return e.postWrite(qp, seq)
+}
+
+// turnAround makes the answer a copy of the message, for the client to verify.
+func (e *endpoint) turnAround() {
+	if e.Verify {
+		copy(e.outbox.Bytes(), e.inbox.Bytes())
+	}
+}

@@ -1,0 +1,149 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/iwarp/iwarp/verbs"
+	"github.com/iwarp/iwarp/verbs/cm"
+)
+
+// Server answers benchmark clients. The QPs of one run share a PD, which no other run has.
+// The zero value is ready.
+type Server struct {
+	mu      sync.Mutex
+	joining map[hello]*session
+}
+
+// session is a run at the server. It belongs to the Serve call of its first connection.
+type session struct {
+	joins chan join
+	done  chan struct{}
+	err   error
+}
+
+type join struct {
+	request     *cm.Request
+	established func(*cm.Conn)
+}
+
+// Serve answers one request whose private data [Claims] recognised, calls established once it
+// has accepted, and returns when the run is over or ctx ends. A graceful end gives nil.
+func (s *Server) Serve(ctx context.Context, device *verbs.Device, request *cm.Request, established func(*cm.Conn)) error {
+	var h hello
+	if !decode(request.PrivateData, &h) {
+		return reject(ctx, request, fmt.Errorf("%w: malformed settings", ErrConfig))
+	}
+	run, first := s.find(h)
+	if first {
+		run.err = s.host(ctx, device, h, run, join{request, established})
+		close(run.done)
+		return run.err
+	}
+	select {
+	case run.joins <- join{request, established}:
+		<-run.done
+		return run.err
+	case <-run.done:
+		return reject(ctx, request, errors.New("that run is over"))
+	}
+}
+
+func reject(ctx context.Context, request *cm.Request, reason error) error {
+	return errors.Join(reason, request.Reject(ctx, cm.Answer{PrivateData: []byte(reason.Error())}))
+}
+
+func (s *Server) find(h hello) (run *session, first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if run = s.joining[h]; run != nil {
+		return run, false
+	}
+	if s.joining == nil {
+		s.joining = map[hello]*session{}
+	}
+	s.joining[h] = &session{joins: make(chan join), done: make(chan struct{})}
+	return s.joining[h], true
+}
+
+func (s *Server) forget(h hello) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.joining, h)
+}
+
+func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *session, next join) (err error) {
+	defer s.forget(h)
+	config, err := h.config()
+	if err != nil {
+		return reject(ctx, next.request, err)
+	}
+	e, err := newEndpoint(device, config)
+	if err != nil {
+		return reject(ctx, next.request, err)
+	}
+	defer func() { err = errors.Join(err, e.close()) }()
+	e.peer = h.Inbox
+	for {
+		if err := e.accept(ctx, next); err != nil {
+			return err
+		}
+		if len(e.qps) == e.QPs {
+			break
+		}
+		select {
+		case next = <-run.joins:
+		case <-e.qps[0].Done():
+			return fmt.Errorf("the client left after %d of its %d connections: %w", len(e.qps), e.QPs, e.qps[0].Err())
+		case <-time.After(cm.DefaultTimeout):
+			return fmt.Errorf("the client made only %d of its %d connections", len(e.qps), e.QPs)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := e.answer(ctx); !errors.Is(err, verbs.ErrDisconnected) {
+		return err
+	}
+	return nil
+}
+
+func (e *endpoint) accept(ctx context.Context, j join) error {
+	index := len(e.qps)
+	qp, err := e.addQP()
+	// In a Write or Read run, the one receive only serves to be flushed at the end.
+	for seq := uint64(0); err == nil && seq < uint64(e.window()); seq++ {
+		err = e.postRecv(index, seq, e.message(e.inbox, index, seq))
+	}
+	if err != nil {
+		return reject(ctx, j.request, err)
+	}
+	target := e.inbox
+	if e.Op == Read {
+		target = e.outbox
+	}
+	conn, err := j.request.Accept(ctx, qp, cm.Answer{PrivateData: encode(target.Remote()), Depths: e.readDepths()})
+	if err == nil {
+		j.established(conn)
+	}
+	return err
+}
+
+// answer plays the server's part until a connection ends.
+func (e *endpoint) answer(ctx context.Context) error {
+	switch {
+	case e.Mode == Latency && e.Op != Read:
+		return e.echo(ctx)
+	case e.Op == Send:
+		return e.absorb(ctx)
+	case e.Mode == Bandwidth:
+		// The RNIC does it all, while the application makes no call.
+		e.Wait = Event
+	}
+	if err := e.await(ctx, verbs.OpRecv); err != nil {
+		return err
+	}
+	return fmt.Errorf("the client sent a Send in a %s run", e.Op)
+}
