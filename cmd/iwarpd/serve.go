@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/iwarp/iwarp/internal/server"
+	"github.com/iwarp/iwarp/verbs/cm"
+)
+
+func init() { register(newServeCommand) }
+
+type serveCommand struct {
+	*cobra.Command
+	addresses      []string
+	maxConnections int
+	verbose        bool
+	json           *bool
+}
+
+func newServeCommand() *cobra.Command {
+	c := &serveCommand{Command: &cobra.Command{
+		Use:   "serve [--listen ADDR]...",
+		Short: "Answer rping, ping and bench clients",
+		Long: `Serve answers rdma-core's rping and iwarpd's own clients, many at once, each in a
+protection domain of its own. It prints its addresses once it listens, logs one line
+for each connection, and stops at SIGINT or SIGTERM.
+
+It does not authenticate clients, so it listens on loopback unless told otherwise.`,
+		Example: `  iwarpd serve
+  iwarpd serve --listen 0.0.0.0                     # every interface, port 7174
+  iwarpd serve --listen [::1]:9000 --listen :0      # two listeners; port 0 takes a free one`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}}
+	flags := c.Flags()
+	flags.StringArrayVarP(&c.addresses, "listen", "l", []string{defaultAddress}, "listen on `ADDR`; can be repeated")
+	flags.IntVar(&c.maxConnections, "max-connections", server.DefaultMaxConnections, "reject clients beyond this many at once")
+	flags.BoolVarP(&c.verbose, "verbose", "v", false, "also log each connection when it starts")
+	c.json = addJSONFlag(c.Command)
+	connect := addConnectFlags(c.Command)
+	c.RunE = func(cmd *cobra.Command, _ []string) error { return connect.with(cmd, c.run) }
+	return c.Command
+}
+
+func (c *serveCommand) run(ctx context.Context, r *rnic) error {
+	if c.maxConnections < 1 {
+		return fmt.Errorf("--max-connections is %d, but must be at least 1", c.maxConnections)
+	}
+	level := slog.LevelInfo
+	if c.verbose {
+		level = slog.LevelDebug
+	}
+	logger := newLogger(c.Command, level)
+	r.options.Logger = logger
+
+	var listeners []*cm.Listener
+	var open []*listening
+	for _, address := range c.addresses {
+		l, err := r.listen(ctx, address)
+		if err != nil {
+			return err
+		}
+		defer l.Close()
+		listeners, open = append(listeners, l.Listener), append(open, l)
+	}
+	if err := c.announce(open); err != nil {
+		return err
+	}
+	server.Serve(ctx, r.device, server.Config{Logger: logger, MaxConnections: c.maxConnections}, listeners...)
+	logger.Info("stopped", "cause", context.Cause(ctx))
+	return nil
+}
+
+func (c *serveCommand) announce(listeners []*listening) error {
+	var addresses []string
+	for _, l := range listeners {
+		addresses = append(addresses, l.address)
+		switch {
+		case *c.json:
+		case l.everywhere:
+			fmt.Fprintln(c.OutOrStdout(), "listening on", l.address, "and on every other interface")
+		default:
+			fmt.Fprintln(c.OutOrStdout(), "listening on", l.address)
+		}
+	}
+	if *c.json {
+		return printJSON(c.Command, map[string][]string{"listening": addresses}, nil)
+	}
+	return nil
+}
