@@ -11,14 +11,20 @@ type Span struct {
 	Bytes  []byte
 }
 
+// AsideSize is the most that can be set aside; see [SetAside].
+const AsideSize = 8
+
 // Buffer is the memory of one message: a scatter or gather list.
 type Buffer struct {
 	// ID is for the layer above.
 	ID    uint64
 	Spans []Span
 	Size  uint32
+	// Aside has the bytes of a message that took the buffer's turn, but not its memory.
+	Aside [AsideSize]byte
 
 	placed coverage
+	aside  bool
 }
 
 // Reset empties the buffer and keeps its storage.

@@ -9,11 +9,12 @@ import (
 type ULP interface {
 	// Screen checks the fields that DDP carries for the ULP, before size bytes are placed. For a
 	// tagged segment of a message that the ULP asked for, it gives the only place where that may
-	// go. early is set if segments that were sent before this one are still missing: then Screen
-	// must change nothing, and an error only makes the segment wait for its turn.
+	// go; for an untagged one it may give [SetAside]. early is set if segments that were sent
+	// before this one are still missing: then Screen must change nothing, and an error only makes
+	// the segment wait for its turn.
 	Screen(h *Header, size int, early bool) (*Sink, error)
 	// Deliver takes a whole message, in the order that they were sent. h is its last segment's.
-	// An untagged message has size bytes in the oldest buffer of its queue, which the ULP takes.
+	// The size bytes of an untagged one are in the oldest buffer of its queue, which the ULP takes.
 	Deliver(h *Header, size uint32) error
 }
 
@@ -23,6 +24,10 @@ type Sink struct {
 	Offset uint64
 	Buffer
 }
+
+// SetAside is Screen's answer for an untagged segment whose bytes belong in its buffer's Aside.
+// Screen has checked that they fit there.
+var SetAside = new(Sink)
 
 // Holds reports whether a tagged segment of size bytes lies inside the range.
 func (s *Sink) Holds(h *Header, size int) bool {
@@ -53,6 +58,9 @@ type Receiver struct {
 	header Header // of the segment in hand
 	next   uint64 // the first sequence number not yet taken in order
 	early  reorder
+	// stalled is set while the next segment is held for want of a buffer, and impatient while
+	// it has its last try.
+	stalled, impatient bool
 
 	// The tagged message in progress, unless it has a Sink.
 	writing bool
@@ -71,6 +79,19 @@ func (r *Receiver) Segment(seq uint64, segment []byte) error {
 		return err
 	}
 	return r.catchUp()
+}
+
+// Stalled reports that a message waits for a buffer of a patient queue. Further segments are
+// held as if they had come early, so the caller should pass no more than it must.
+func (r *Receiver) Stalled() bool { return r.stalled }
+
+// Resume tries the waiting message again, and reports whether it got further. With giveUp, it
+// fails if it still finds no buffer.
+func (r *Receiver) Resume(giveUp bool) (moved bool, err error) {
+	before := r.next
+	r.stalled, r.impatient = false, giveUp
+	err = r.catchUp()
+	return r.next != before, err
 }
 
 // Partial reports whether the end of the stream would now cut a message short.
@@ -96,7 +117,10 @@ func (r *Receiver) take(segment []byte, length int) error {
 	switch {
 	case err != nil:
 	case !h.Tagged:
-		err = r.takeUntagged(h, payload, size)
+		if err = r.takeUntagged(h, sink != nil, payload, size); r.stalled {
+			r.next--
+			return r.early.hold(r.next, segment, length)
+		}
 	case sink != nil:
 		err = r.takeSolicited(h, sink, payload, size)
 	default:
@@ -120,13 +144,23 @@ func (r *Receiver) screen(h *Header, size int, early bool) (*Sink, error) {
 	return r.ULP.Screen(h, size, early)
 }
 
-func (r *Receiver) takeUntagged(h *Header, payload []byte, size int) error {
+func (r *Receiver) takeUntagged(h *Header, aside bool, payload []byte, size int) (err error) {
 	q := r.Queues[h.Queue]
-	b, err := q.locate(h, size)
-	if err != nil {
+	b := q.find(h.MSN)
+	if b == nil {
+		if b, err = q.supply(h.MSN, q.Patient && !r.impatient); b == nil {
+			r.stalled = err == nil
+			return err
+		}
+	}
+	r.impatient = false
+	if aside {
+		copy(b.Aside[h.Offset:], payload)
+		payload = nil
+	} else if err := q.fit(b, h, size); err != nil {
 		return err
 	}
-	if err := q.account(b, h, size); err != nil {
+	if err := q.account(b, h, size, aside); err != nil {
 		return err
 	}
 	if err := b.Write(h.Offset, payload); err != nil || !h.Last {
@@ -162,10 +196,12 @@ func (r *Receiver) takeTagged(h *Header, payload []byte, size int) error {
 			return err
 		}
 	}
+	total := uint64(size)
 	if r.writing || !h.Last {
 		if err := r.followWrite(h, span); err != nil {
 			return err
 		}
+		total = r.written.first.end - r.written.first.start
 	}
 	if len(payload) > 0 {
 		if err := r.place(r.next-1, h, span, payload); err != nil {
@@ -175,7 +211,7 @@ func (r *Receiver) takeTagged(h *Header, payload []byte, size int) error {
 	if !h.Last {
 		return nil
 	}
-	return r.ULP.Deliver(h, 0)
+	return r.ULP.Deliver(h, uint32(total))
 }
 
 // followWrite checks that the segments of one tagged message form one run of bytes.
@@ -206,7 +242,7 @@ func (r *Receiver) place(seq uint64, h *Header, span Span, payload []byte) error
 		return rule.STagValid.Errorf("peer's Write names STag %v, which has just been invalidated", h.STag)
 	}
 	if len(r.early.writes) > 0 {
-		r.early.rescue(seq, h.Offset, span)
+		r.early.rescue(seq, span)
 	}
 	if h.Last {
 		span.Region.placeLast(span.Bytes, payload)

@@ -16,6 +16,9 @@ const (
 	RemoteRead
 	// RemoteInvalidate lets the peer revoke the STag, unless other streams share it.
 	RemoteInvalidate
+	RemoteAtomic
+	// BindWindows lets other regions be windows on this one.
+	BindWindows
 )
 
 // Region is a tagged buffer: memory that an STag names. It can be revoked, but its fields do
@@ -28,11 +31,46 @@ type Region struct {
 	// Base is the tagged offset of Bytes[0].
 	Base  uint64
 	Bytes []byte
+	// Stream is the only one that may use the STag, or nil for all of the domain's.
+	Stream *Scope
 
-	pins atomic.Int32 // negative once revoked
+	pins    atomic.Int32 // negative while pending, and once revoked
+	parent  *Region      // of a window
+	windows atomic.Int32 // not yet revoked
 }
 
-const revoked = -1 << 30
+// The flags of pins. Either comes with the sign bit.
+const (
+	unusable = -1 << 31
+	revoked  = unusable | 1<<30
+	pending  = unusable | 1<<29
+	pinCount = 1<<29 - 1
+)
+
+// Prepare makes a new region unusable until Activate. parent is nil unless it is a window.
+func (r *Region) Prepare(parent *Region) {
+	r.pins.Store(pending)
+	if r.parent = parent; parent != nil {
+		parent.windows.Add(1)
+	}
+}
+
+// Activate makes a prepared region valid, unless it has been revoked meanwhile.
+func (r *Region) Activate() bool { return r.pins.CompareAndSwap(pending, 0) }
+
+// IsWindow reports whether the region is a window on another.
+func (r *Region) IsWindow() bool { return r.parent != nil }
+
+// Windows counts the windows on the region that have not been revoked.
+func (r *Region) Windows() int { return int(r.windows.Load()) }
+
+// root is the region that owns the memory.
+func (r *Region) root() *Region {
+	if r.parent != nil {
+		return r.parent
+	}
+	return r
+}
 
 // Pin keeps the region from being revoked until Unpin, or returns false if it already is.
 // The holder of a pin must not wait for anything. A nil region is private memory.
@@ -56,17 +94,23 @@ func (r *Region) Unpin() {
 	}
 }
 
-// Valid reports whether the region has not been revoked.
+// Valid reports whether the region can be used now.
 func (r *Region) Valid() bool { return r.pins.Load() >= 0 }
 
-// Revoke invalidates the region, and reports whether it was valid. Once it returns, no byte
-// enters or leaves the memory (RFC 5041 8.3.1).
+// Revoked reports whether the region can never be used again.
+func (r *Region) Revoked() bool { return r.pins.Load()&revoked == revoked }
+
+// Revoke invalidates the region, and reports whether this call was the first to. Once it
+// returns, no byte enters or leaves the memory (RFC 5041 8.3.1).
 func (r *Region) Revoke() bool {
-	wasValid := r.pins.Or(revoked) >= 0
-	for r.pins.Load() != revoked {
+	first := r.pins.Or(revoked)&revoked != revoked
+	for r.pins.Load()&pinCount != 0 {
 		runtime.Gosched()
 	}
-	return wasValid
+	if first && r.parent != nil {
+		r.parent.windows.Add(-1)
+	}
+	return first
 }
 
 // placeLast copies the end of a message so that its last byte becomes visible last, because
@@ -88,7 +132,7 @@ func (r *Region) LoadByte(index int) byte {
 
 // Go has no atomic bytes, and an atomic word would touch the neighbours. So the byte moves
 // unseen by compiler and race detector, and an atomic operation beside it gives the order.
-func (r *Region) fence() { r.pins.Add(0) }
+func (r *Region) fence() { r.root().pins.Add(0) }
 
 //go:norace
 //go:noinline

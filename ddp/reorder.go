@@ -2,6 +2,7 @@ package ddp
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/iwarp/iwarp/rule"
 )
@@ -32,9 +33,8 @@ type heldSegment struct {
 
 // earlyWrite is a tagged segment that was placed ahead of its turn.
 type earlyWrite struct {
-	seq    uint64
-	offset uint64
-	span   Span
+	seq  uint64
+	span Span
 }
 
 func (r *Receiver) takeEarly(seq uint64, segment []byte) error {
@@ -46,12 +46,17 @@ func (r *Receiver) takeEarly(seq uint64, segment []byte) error {
 	if r.placeEarly(seq, segment) {
 		kept = segment[:r.header.Size()]
 	}
+	return e.hold(seq, kept, len(segment))
+}
+
+// hold copies what is kept of a segment of length bytes.
+func (e *reorder) hold(seq uint64, kept []byte, length int) error {
 	if e.held == nil {
 		e.held = map[uint64]heldSegment{}
 	}
-	e.held[seq] = heldSegment{slices.Clone(kept), len(segment)}
+	e.held[seq] = heldSegment{slices.Clone(kept), length}
 	if e.bytes += len(kept); e.bytes > MaxHeldBytes {
-		return rule.SegmentOrder.Errorf("more than %d MiB wait for the peer's missing segment number %d", MaxHeldBytes>>20, r.next)
+		return rule.SegmentOrder.Errorf("more than %d MiB wait behind a segment of the peer's that is missing", MaxHeldBytes>>20)
 	}
 	return nil
 }
@@ -67,11 +72,12 @@ func (r *Receiver) placeEarly(seq uint64, segment []byte) bool {
 	payload := segment[h.Size():]
 	sink, err := r.screen(h, len(payload), true)
 	switch {
-	case err != nil:
+	case err != nil || sink == SetAside:
 		return false
 	case !h.Tagged:
-		b, err := r.Queues[h.Queue].locate(h, len(payload))
-		return err == nil && b.lasting() && b.Write(h.Offset, payload) == nil
+		q := r.Queues[h.Queue]
+		b := q.find(h.MSN)
+		return b != nil && q.fit(b, h, len(payload)) == nil && b.lasting() && b.Write(h.Offset, payload) == nil
 	case sink != nil:
 		return sink.Holds(h, len(payload)) && sink.lasting() && sink.Write(h.Offset-sink.Offset, payload) == nil
 	}
@@ -79,7 +85,7 @@ func (r *Receiver) placeEarly(seq uint64, segment []byte) bool {
 	if err != nil || !span.lasting() || len(r.early.writes) >= maxEarlyWrites || r.place(seq, h, span, payload) != nil {
 		return false
 	}
-	r.early.writes = append(r.early.writes, earlyWrite{seq, h.Offset, span})
+	r.early.writes = append(r.early.writes, earlyWrite{seq, span})
 	return true
 }
 
@@ -92,14 +98,13 @@ func (b *Buffer) lasting() bool {
 
 // rescue runs before segment seq overwrites span. The early Writes that it overlaps are copied
 // back out, to be placed again in their turn, so that the later Write wins whichever came first.
-func (e *reorder) rescue(seq, offset uint64, span Span) {
-	last := offset + uint64(len(span.Bytes)) - 1
+func (e *reorder) rescue(seq uint64, span Span) {
 	e.writes = slices.DeleteFunc(e.writes, func(w earlyWrite) bool {
 		held, waiting := e.held[w.seq]
 		if !waiting || w.seq == seq {
 			return true
 		}
-		if w.span.Region != span.Region || w.offset > last || offset > w.offset+uint64(len(w.span.Bytes))-1 {
+		if !w.span.overlaps(span) {
 			return false
 		}
 		held.bytes = append(held.bytes, w.span.Bytes...)
@@ -109,10 +114,17 @@ func (e *reorder) rescue(seq, offset uint64, span Span) {
 	})
 }
 
+// overlaps reports whether two spans share bytes of one region, perhaps through its windows.
+func (s Span) overlaps(other Span) bool {
+	start, otherStart := uintptr(unsafe.Pointer(&s.Bytes[0])), uintptr(unsafe.Pointer(&other.Bytes[0]))
+	return s.Region.root() == other.Region.root() &&
+		start < otherStart+uintptr(len(other.Bytes)) && otherStart < start+uintptr(len(s.Bytes))
+}
+
 // catchUp takes the held segments whose turn has come.
 func (r *Receiver) catchUp() error {
 	e := &r.early
-	for {
+	for !r.stalled {
 		held, ok := e.held[r.next]
 		if !ok {
 			break

@@ -43,7 +43,9 @@ func (s *Scope) Lookup(stag STag) *Region {
 }
 
 // Owns reports whether the region is associated with this stream.
-func (s *Scope) Owns(r *Region) bool { return r.Domain == s.Domain }
+func (s *Scope) Owns(r *Region) bool {
+	return r.Domain == s.Domain && (r.Stream == nil || r.Stream == s)
+}
 
 // Resolve gives the memory that the peer names, after the checks of RFC 5041 7.1 and
 // RFC 5040 7.2. size is not 0.

@@ -32,6 +32,9 @@ func (s *Sender) Begin(h Header, spans []Span, size uint32, volatile bool) {
 // Left is how many bytes of the message have not gone to the lower layer.
 func (s *Sender) Left() uint32 { return s.left }
 
+// Lending reports whether regions are pinned until the next Flush.
+func (s *Sender) Lending() bool { return len(s.pinned) > 0 }
+
 // Continue sends segments until the message is done or the lower layer is full. A Flush must
 // follow before any wait, because regions may stay pinned until then.
 func (s *Sender) Continue() (done bool, err error) {

@@ -18,6 +18,12 @@ const (
 	keyBits = 8
 )
 
+// Key is the part of the STag that changes each time a window or region is bound anew.
+func (s STag) Key() uint8 { return uint8(s) }
+
+// WithKey is the STag with another key.
+func (s STag) WithKey(key uint8) STag { return s>>keyBits<<keyBits | STag(key) }
+
 // Table holds the STags of one RNIC. It is safe for concurrent use; the zero value is empty.
 type Table struct {
 	mu       sync.RWMutex
@@ -59,13 +65,27 @@ func (t *Table) Remove(r *Region) {
 	}
 }
 
+// Replace puts r in the place of the region whose STag differs from r's at most in its key.
+func (t *Table) Replace(r *Region) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.regions[r.STag>>keyBits] = r
+}
+
+// Find gives the region that stag names, even an invalid one, or nil.
+func (t *Table) Find(stag STag) *Region {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if r := t.regions[stag>>keyBits]; r != nil && r.STag == stag {
+		return r
+	}
+	return nil
+}
+
 // Lookup gives the valid region that stag names, or nil.
 func (t *Table) Lookup(stag STag) *Region {
-	t.mu.RLock()
-	r := t.regions[stag>>keyBits]
-	t.mu.RUnlock()
-	if r == nil || r.STag != stag || !r.Valid() {
-		return nil
+	if r := t.Find(stag); r != nil && r.Valid() {
+		return r
 	}
-	return r
+	return nil
 }

@@ -38,7 +38,7 @@ func (s *Stream) stop(cause error, terminate *Terminate, culprit uint64, receive
 	s.state = Draining
 	if terminate != nil && !s.writeClosed {
 		s.beginOwn(s.untagged(OpTerminate), terminate.Append(nil))
-		s.sending = fromTerminate
+		s.sending, s.ownTerminate = fromTerminate, terminate
 	}
 }
 
@@ -71,24 +71,33 @@ func (s *Stream) failTransport(err error) {
 	s.Abort(err)
 }
 
-// failSending handles memory that was revoked under the message being sent.
+// failSending handles a task that failed, or memory that was revoked under the message being sent.
 func (s *Stream) failSending(err error) {
 	switch {
 	case s.err != nil:
+	case s.sending == fromTask:
+		s.failLocally(err, s.next, false)
 	case s.sending == fromWork:
 		s.failLocally(fmt.Errorf("a posted %v failed: %w", s.sendQueue.At(s.next).Op, err), s.next, false)
 	default:
-		// RFC 5040 4.8: the attached request describes what remains of the Read.
-		r := s.responses.Front()
-		rest := r.request.remainder(s.sender.Left())
-		header := ddp.Header{Last: true, Version: ddp.Version, ULP: OpReadRequest.Control(), Queue: QueueRequest, MSN: r.msn}
-		s.stop(rule.SourceValid.Errorf("STag %v was revoked while the peer's Read still had %d bytes to go", rest.SourceSTag, rest.Size),
-			&Terminate{
-				Code: rule.SourceValid.Code, HasLength: true, SegmentLength: ddp.UntaggedHeaderSize + ReadRequestSize,
-				DDPHeader: header.Append(nil), RDMAPHeader: rest.Append(nil),
-			}, noCulprit, false)
+		s.failResponding(s.responses.Front())
 	}
 	s.Transmit()
+}
+
+func (s *Stream) failResponding(r *response) {
+	header := ddp.Header{Last: true, Version: ddp.Version, ULP: OpAtomicRequest.Control(), Queue: QueueRequest, MSN: r.msn}
+	terminate := &Terminate{Code: rule.SourceValid.Code, HasLength: true, SegmentLength: ddp.UntaggedHeaderSize + AtomicRequestSize}
+	cause := rule.SourceValid.Errorf("STag %v was revoked before the peer's %v had its turn", r.atomic.STag, r.atomic.Op)
+	if r.op == OpReadResponse {
+		// RFC 5040 4.8: the attached request describes what remains of the Read.
+		rest := r.request.remainder(s.sender.Left())
+		header.ULP, terminate.SegmentLength = OpReadRequest.Control(), ddp.UntaggedHeaderSize+ReadRequestSize
+		terminate.RDMAPHeader = rest.Append(nil)
+		cause = rule.SourceValid.Errorf("STag %v was revoked while the peer's Read still had %d bytes to go", rest.SourceSTag, rest.Size)
+	}
+	terminate.DDPHeader = header.Append(nil)
+	s.stop(cause, terminate, noCulprit, false)
 }
 
 // failReceiving answers an error of the lower layer or in a segment.
@@ -107,6 +116,8 @@ func (s *Stream) failReceiving(err error) {
 		s.failLocally(fmt.Errorf("the buffer posted for the peer's %v is unusable: %w", op, err), culprit, receiveFailed)
 	case s.peerTerminate != nil:
 		s.stop(err, nil, s.blameRemote(s.peerTerminate), false)
+	case !isRule && inSegment: // a Read's task
+		s.failLocally(err, culprit, false)
 	case !isRule || !broken.Rule.Terminates:
 		s.Abandon(err)
 	default:
@@ -115,7 +126,7 @@ func (s *Stream) failReceiving(err error) {
 		if inSegment && broken.Code.Layer != rule.LayerLLP {
 			terminate.HasLength, terminate.SegmentLength, terminate.DDPHeader = true, uint16(segment.Length), segment.Raw
 			if op == OpReadRequest && isProtectionError(broken.Code) {
-				terminate.RDMAPHeader = s.request[:]
+				terminate.RDMAPHeader = s.request[:ReadRequestSize]
 			}
 		}
 		s.stop(err, terminate, culprit, receiveFailed)
@@ -127,7 +138,7 @@ func isProtectionError(code rule.Code) bool { return code.Layer == rule.LayerRDM
 // blameLocal finds the posted request that a bad segment was meant for.
 func (s *Stream) blameLocal(segment *ddp.SegmentError, op Opcode) (culprit uint64, receiveFailed bool) {
 	h := &segment.Header
-	if h.Tagged && op == OpReadResponse && s.reads.Len() > 0 {
+	if (h.Tagged && op == OpReadResponse || op == OpAtomicResponse) && s.reads.Len() > 0 {
 		return *s.reads.Front(), false
 	}
 	ours := !h.Tagged && h.Queue == QueueSend && s.receiver.Queues[QueueSend] == &s.receives
@@ -145,14 +156,25 @@ func (s *Stream) deliverTerminate(size uint32) error {
 	detail := terminate.Code.Meaning()
 	var h ddp.Header
 	attached := h.Parse(terminate.DDPHeader)
+	op, _ := ParseControl(h.ULP)
 	switch {
+	case attached && op.Extended() && showsIgnorance(terminate.Code, op):
+		detail = fmt.Sprintf("it does not know our %v: it lacks that part of RFC 7306, which nothing negotiates", op)
+	case !attached && s.sentExtended && terminate.Code == rule.Opcode.Code:
+		detail += "; most likely it lacks the atomics or immediate data of RFC 7306, which nothing negotiates"
 	case terminate.Code != rule.NoBuffer.Code:
 	case attached && h.Queue == QueueRequest:
-		detail = "we had more Reads outstanding than its inbound Read depth (IRD) allows"
+		detail = "we had more Reads and atomics outstanding than its inbound Read depth (IRD) allows"
 	case terminate.SiwLayout:
 		detail += " (siw gives this code also when the receive is too short)"
 	}
 	return &rule.Error{Code: terminate.Code, Detail: detail}
+}
+
+// showsIgnorance reports whether code is what an RNIC of RFC 5040 alone answers to op. Its DDP
+// layer may find an Atomic Request too long for queue 1 before its RDMAP sees the opcode.
+func showsIgnorance(code rule.Code, op Opcode) bool {
+	return code == rule.Opcode.Code || op == OpAtomicRequest && code == rule.MessageTooLong.Code
 }
 
 // blameRemote finds the request that the peer's Terminate is about, if that has not completed.

@@ -1,5 +1,5 @@
 // Package rdmap is the Remote Direct Memory Access Protocol (RFC 5040): Sends, Writes, Reads
-// and the Terminate, on top of DDP.
+// and the Terminate, on top of DDP, with the atomic operations and immediate data of RFC 7306.
 //
 // A [Stream] is one connection's state machine. It has no socket, goroutine or clock of its own:
 // its owner posts work, and calls Receive and Transmit when the lower layer is ready.
@@ -13,7 +13,7 @@ const Version = 1
 // Opcode is the kind of an RDMAP message.
 type Opcode uint8
 
-// The opcodes of RFC 5040 4.1.
+// The opcodes of RFC 5040 4.1 and RFC 7306 4.1.
 const (
 	OpWrite Opcode = iota
 	OpReadRequest
@@ -23,6 +23,10 @@ const (
 	OpSendSolicited
 	OpSendSolicitedInvalidate
 	OpTerminate
+	OpImmediate
+	OpImmediateSolicited
+	OpAtomicRequest
+	OpAtomicResponse
 )
 
 // The untagged queues.
@@ -30,6 +34,7 @@ const (
 	QueueSend = iota
 	QueueRequest
 	QueueTerminate
+	QueueAtomicResponse
 
 	queueCount
 )
@@ -48,6 +53,10 @@ var opcodes = [16]struct {
 	OpSendSolicited:           {name: "Send with Solicited Event", solicited: true},
 	OpSendSolicitedInvalidate: {name: "Send with Solicited Event and Invalidate", solicited: true, invalidates: true},
 	OpTerminate:               {name: "Terminate", queue: QueueTerminate},
+	OpImmediate:               {name: "Immediate Data"},
+	OpImmediateSolicited:      {name: "Immediate Data with Solicited Event", solicited: true},
+	OpAtomicRequest:           {name: "Atomic Request", queue: QueueRequest},
+	OpAtomicResponse:          {name: "Atomic Response", queue: QueueAtomicResponse},
 }
 
 const (
@@ -77,6 +86,15 @@ func (o Opcode) Solicited() bool { return opcodes[o&opcodeMask].solicited }
 
 // Invalidates reports whether the message names an STag for its receiver to invalidate.
 func (o Opcode) Invalidates() bool { return opcodes[o&opcodeMask].invalidates }
+
+// Immediate reports whether the message is Immediate Data.
+func (o Opcode) Immediate() bool { return o == OpImmediate || o == OpImmediateSolicited }
+
+// Extended reports whether the message is one of RFC 7306's.
+func (o Opcode) Extended() bool { return o >= OpImmediate && o <= OpAtomicResponse }
+
+// answered reports whether the message is a request that counts towards the Read depths.
+func (o Opcode) answered() bool { return o == OpReadRequest || o == OpAtomicRequest }
 
 // String gives the message's name in the RFC.
 func (o Opcode) String() string {

@@ -13,14 +13,10 @@ var readSource = ddp.Use{
 	Wrap: rule.SourceWrap, Bounds: rule.SourceBounds,
 }
 
-// deliverRequest validates a Read Request and queues its response (RFC 5040 5.2.1).
-func (s *Stream) deliverRequest(h *ddp.Header, size uint32) error {
-	queue := s.receiver.Queues[QueueRequest]
-	queue.Take()
-	queue.Post().Add(ddp.Span{Bytes: s.request[:]})
-
-	r := response{msn: h.MSN}
-	if !r.request.Parse(s.request[:size]) {
+// deliverReadRequest validates a Read Request and queues its response (RFC 5040 5.2.1).
+func (s *Stream) deliverReadRequest(h *ddp.Header, size uint32) (err error) {
+	r := response{op: OpReadResponse, msn: h.MSN}
+	if size > ReadRequestSize || !r.request.Parse(s.request[:size]) {
 		return rule.ReadRequestHeader.Errorf("peer sent a Read Request of %d bytes, not %d", size, ReadRequestSize)
 	}
 	// An opening zero-length Read is a ready-to-receive message, which hardware sends even
@@ -29,18 +25,39 @@ func (s *Stream) deliverRequest(h *ddp.Header, size uint32) error {
 	switch {
 	case s.AwaitsRTR() && !rtr:
 		return s.notRTR(OpReadRequest, r.request.Size)
-	case s.responses.Len() >= s.inboundCapacity() && !rtr:
-		return rule.ReadDepth.Errorf("peer has %d Reads outstanding, but this end's inbound Read depth (IRD) is %d",
-			s.responses.Len()+1, s.params.IRD)
-	case r.request.Size > 0:
-		var err error
-		r.source[0], err = s.receiver.Scope.Resolve(&readSource, r.request.SourceSTag, r.request.SourceOffset, r.request.Size)
-		if err != nil {
-			return err
-		}
+	case !rtr:
+		err = s.checkDepth()
 	}
+	if err == nil && r.request.Size > 0 {
+		r.source[0], err = s.receiver.Scope.Resolve(&readSource, r.request.SourceSTag, r.request.SourceOffset, r.request.Size)
+	}
+	if err == nil {
+		s.queueResponse(&r)
+	}
+	return err
+}
+
+// checkDepth enforces IRD, which Reads and atomics share (RFC 7306 5.2).
+func (s *Stream) checkDepth() error {
+	if s.responses.Len() < s.inboundCapacity() {
+		return nil
+	}
+	return rule.ReadDepth.Errorf("peer has %d Reads and atomics outstanding, but this end's inbound Read depth (IRD) is %d",
+		s.responses.Len()+1, s.params.IRD)
+}
+
+func (s *Stream) queueResponse(r *response) {
 	if !s.writeClosed {
-		*s.responses.Push() = r
+		*s.responses.Push() = *r
+	}
+}
+
+// oldestRequest is the request that is next to be answered, if that is an op.
+func (s *Stream) oldestRequest(op Opcode) *Work {
+	if s.reads.Len() > 0 {
+		if w := s.sendQueue.At(*s.reads.Front()); w.Op == op {
+			return w
+		}
 	}
 	return nil
 }
@@ -50,8 +67,8 @@ func (s *Stream) deliverRequest(h *ddp.Header, size uint32) error {
 // the peer at any time.
 func (s *Stream) responseSink(h *ddp.Header, size int) (*ddp.Sink, error) {
 	var sink *ddp.Sink
-	if s.reads.Len() > 0 {
-		sink = &s.sendQueue.At(*s.reads.Front()).Local
+	if w := s.oldestRequest(OpReadRequest); w != nil {
+		sink = &w.Local
 	}
 	switch {
 	case size > 0 && (sink == nil || sink.STag != h.STag) && s.receiver.Scope.Lookup(h.STag) == nil:
@@ -68,8 +85,9 @@ var errAmbiguous = errors.New("the segment does not single out one Read")
 func (s *Stream) earlySink(h *ddp.Header, size int) (*ddp.Sink, error) {
 	var found *ddp.Sink
 	for i := s.reads.Head(); i != s.reads.Tail(); i++ {
-		sink := &s.sendQueue.At(*s.reads.At(i)).Local
-		if sink.STag != h.STag || sink.Offset >= h.Offset+uint64(size) || h.Offset >= sink.Offset+uint64(sink.Size) {
+		w := s.sendQueue.At(*s.reads.At(i))
+		sink := &w.Local
+		if w.Op != OpReadRequest || sink.STag != h.STag || sink.Offset >= h.Offset+uint64(size) || h.Offset >= sink.Offset+uint64(sink.Size) {
 			continue
 		}
 		if found != nil {
@@ -83,11 +101,18 @@ func (s *Stream) earlySink(h *ddp.Header, size int) (*ddp.Sink, error) {
 	return found, nil
 }
 
-func (s *Stream) deliverResponse() {
+func (s *Stream) deliverResponse() error {
 	position := *s.reads.Front()
+	w := s.sendQueue.At(position)
+	if w.Task != nil {
+		if err := w.Task.Run(); err != nil {
+			return err
+		}
+	}
 	s.reads.Pop()
-	s.sendQueue.At(position).answered = true
+	w.answered = true
 	// The response proves that the transport has all that came before the Read.
 	s.sent = max(s.sent, position+1)
 	s.retire()
+	return nil
 }

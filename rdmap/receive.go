@@ -1,6 +1,7 @@
 package rdmap
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 
@@ -12,7 +13,7 @@ import (
 // Receive takes one batch from the lower layer, and returns how many bytes that was. Transmit
 // must follow.
 func (s *Stream) Receive() int {
-	if s.state == Idle || s.state == Ended || s.readClosed {
+	if s.state == Idle || s.state == Ended || s.readClosed || s.Stalled() {
 		return 0
 	}
 	var sink llp.Sink = &s.receiver
@@ -25,7 +26,9 @@ func (s *Stream) Receive() int {
 	case errors.Is(err, rule.ConnectionLost):
 		s.Abort(err)
 	case errors.Is(err, io.EOF):
-		s.peerClosed()
+		if !s.Stalled() { // or else it comes again, after the segments that wait
+			s.peerClosed()
+		}
 	case errors.Is(err, rule.ClosedMidway):
 		s.Terminate(err)
 		s.peerClosed()
@@ -60,6 +63,11 @@ func (in *inbound) Screen(h *ddp.Header, size int, early bool) (*ddp.Sink, error
 		return nil, rule.OpcodeQueue.Errorf("peer sent a %v to queue %d, but it belongs on queue %d", op, h.Queue, op.Queue())
 	case s.AwaitsRTR() && op != OpTerminate && (op != rtrOpcode(s.params.RTR) || size > 0 && op != OpReadRequest):
 		return nil, s.notRTR(op, uint32(size))
+	case op.Immediate():
+		if end := h.Offset + uint64(size); end > ImmediateSize || h.Last && end < ImmediateSize {
+			return nil, rule.ImmediateSize.Errorf("peer sent %d bytes of Immediate Data, not %d", end, ImmediateSize)
+		}
+		return ddp.SetAside, nil
 	case op == OpReadResponse && early:
 		return s.earlySink(h, size)
 	case op == OpReadResponse:
@@ -78,10 +86,13 @@ func (in *inbound) Deliver(h *ddp.Header, size uint32) (err error) {
 	s := (*Stream)(in)
 	switch op, _ := ParseControl(h.ULP); {
 	case op == OpWrite: // RFC 5040 5.1: placed, never delivered
+		s.written = size
 	case op == OpReadResponse:
-		s.deliverResponse()
-	case op == OpReadRequest:
-		err = s.deliverRequest(h, size)
+		err = s.deliverResponse()
+	case op == OpAtomicResponse:
+		err = s.deliverAtomicResponse(size)
+	case op.answered():
+		err = s.deliverRequest(op, h, size)
 	case op == OpTerminate:
 		err = s.deliverTerminate(size)
 	case s.AwaitsRTR():
@@ -94,6 +105,15 @@ func (in *inbound) Deliver(h *ddp.Header, size uint32) (err error) {
 	return err
 }
 
+func (s *Stream) deliverRequest(op Opcode, h *ddp.Header, size uint32) error {
+	s.reuseBuffer(QueueRequest, s.request[:])
+	s.written = 0
+	if op == OpAtomicRequest {
+		return s.deliverAtomicRequest(h, size)
+	}
+	return s.deliverReadRequest(h, size)
+}
+
 func (s *Stream) deliverSend(op Opcode, h *ddp.Header, size uint32) error {
 	var invalidated ddp.STag
 	if op.Invalidates() {
@@ -102,7 +122,10 @@ func (s *Stream) deliverSend(op Opcode, h *ddp.Header, size uint32) error {
 			return err
 		}
 	}
-	s.received = Received{Op: op, Size: size, Invalidated: invalidated}
+	if op.Immediate() {
+		size = s.written // RFC 7306 6: the two together are a Write with immediate data
+	}
+	s.received, s.written = Received{Op: op, Size: size, Invalidated: invalidated}, 0
 	s.completeReceive()
 	return nil
 }
@@ -111,6 +134,9 @@ func (s *Stream) deliverSend(op Opcode, h *ddp.Header, size uint32) error {
 func (s *Stream) completeReceive() {
 	b := s.receives.Take()
 	s.received.ID = b.ID
+	if s.received.Op.Immediate() {
+		s.received.Immediate = binary.BigEndian.Uint64(b.Aside[:])
+	}
 	b.Reset()
 	s.owner.ReceiveDone(&s.received)
 }
@@ -126,7 +152,7 @@ func (s *Stream) invalidate(stag ddp.STag) error {
 		why = "it is not associated with this connection"
 	case r.Access&ddp.RemoteInvalidate == 0:
 		why = "its region was not registered for remote invalidation"
-	case scope.Domain.Streams.Load() > 1:
+	case r.Stream == nil && scope.Domain.Streams.Load() > 1:
 		why = "other QPs of the protection domain share it"
 	default:
 		r.Revoke()

@@ -38,28 +38,32 @@ type Stream struct {
 
 	// The outgoing side. Positions in the send queue run from its head, through sent (the
 	// transport has these) and next (DDP has these), to its tail.
-	sender      ddp.Sender
-	sendQueue   ring.Ring[Work]
-	sent, next  uint64
-	reads       ring.Ring[uint64] // positions of the Reads that await their response
-	responses   ring.Ring[response]
-	sending     source
-	favourWork  bool
-	lastMSN     [queueCount]uint32
-	ownBytes    [ReadRequestSize]byte
-	ownSpan     [1]ddp.Span
-	wantsWrite  bool
-	writeClosed bool
+	sender       ddp.Sender
+	sendQueue    ring.Ring[Work]
+	sent, next   uint64
+	reads        ring.Ring[uint64] // positions of the Reads and atomics that await their response
+	responses    ring.Ring[response]
+	sending      source
+	favourWork   bool
+	lastMSN      [queueCount]uint32
+	sentExtended bool // any message of RFC 7306
+	ownBytes     [ReadRequestSize]byte
+	ownSpan      [1]ddp.Span
+	wantsWrite   bool
+	writeClosed  bool
 
 	// The incoming side.
-	receiver      ddp.Receiver
-	receives      ddp.Queue
-	received      Received
-	request       [ReadRequestSize]byte
-	terminate     [maxTerminateSize]byte
-	heard         bool // a whole message has arrived
-	readClosed    bool
-	peerTerminate *Terminate
+	receiver       ddp.Receiver
+	receives       ddp.Queue
+	received       Received
+	request        [AtomicRequestSize]byte
+	atomicResponse [AtomicResponseSize]byte
+	written        uint32 // the size of the peer's last request, if that was a Write
+	terminate      [maxTerminateSize]byte
+	heard          bool // a whole message has arrived
+	readClosed     bool
+
+	peerTerminate, ownTerminate *Terminate
 }
 
 // NewStream makes an idle stream whose peer can reach the regions of domain.
@@ -69,14 +73,23 @@ func NewStream(domain *ddp.Domain, owner Owner) *Stream {
 		ULP:   (*inbound)(s),
 		Scope: ddp.Scope{Domain: domain},
 		Queues: []*ddp.Queue{
-			QueueSend:      &s.receives,
-			QueueRequest:   {MessageName: "Read Request", BufferName: "buffer"},
-			QueueTerminate: {MessageName: "Terminate", BufferName: "buffer"},
+			QueueSend:           &s.receives,
+			QueueRequest:        {MessageName: "Read or Atomic Request", BufferName: "buffer"},
+			QueueTerminate:      {MessageName: "Terminate", BufferName: "buffer"},
+			QueueAtomicResponse: {MessageName: "Atomic Response", BufferName: "buffer"},
 		},
 	}
 	s.receiver.Queues[QueueRequest].Post().Add(ddp.Span{Bytes: s.request[:]})
 	s.receiver.Queues[QueueTerminate].Post().Add(ddp.Span{Bytes: s.terminate[:]})
+	s.receiver.Queues[QueueAtomicResponse].Post().Add(ddp.Span{Bytes: s.atomicResponse[:]})
 	return s
+}
+
+// reuseBuffer posts again the one buffer of a queue that RDMAP itself consumes.
+func (s *Stream) reuseBuffer(number int, memory []byte) {
+	queue := s.receiver.Queues[number]
+	queue.Take()
+	queue.Post().Add(ddp.Span{Bytes: memory})
 }
 
 // Start puts an idle stream into full operation. Transmit must follow.
@@ -113,17 +126,20 @@ func (s *Stream) Err() error { return s.err }
 // PeerTerminate is the Terminate that the peer sent, or nil.
 func (s *Stream) PeerTerminate() *Terminate { return s.peerTerminate }
 
+// OwnTerminate is the Terminate with which this end answered a failure, or nil.
+func (s *Stream) OwnTerminate() *Terminate { return s.ownTerminate }
+
 // AwaitsRTR reports that the peer has yet to send the agreed ready-to-receive message.
 func (s *Stream) AwaitsRTR() bool { return s.params.RTR != 0 && !s.params.Initiator && !s.heard }
 
 // Wants tells whether Receive and Transmit have work to do once the lower layer is ready.
-func (s *Stream) Wants() (read, write bool) { return !s.readClosed, s.wantsWrite }
+func (s *Stream) Wants() (read, write bool) { return !s.readClosed && !s.Stalled(), s.wantsWrite }
 
 // PostSend adds a request to the send queue, for the caller to fill before its next call.
 // Transmit must follow.
 func (s *Stream) PostSend() *Work {
 	w := s.sendQueue.Push()
-	w.Op, w.Signaled, w.Fence, w.STag, w.Offset = 0, false, false, 0, 0
+	w.Op, w.Kind, w.Signaled, w.Fence, w.STag, w.Offset = 0, 0, false, false, 0, 0
 	w.Local.STag, w.Local.Offset = 0, 0
 	w.inline, w.started, w.answered, w.hidden = w.inline[:0], false, false, false
 	return w

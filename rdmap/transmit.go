@@ -8,13 +8,16 @@ type source uint8
 const (
 	fromNowhere source = iota
 	fromWork
+	fromTask // no message: the request only has a task
 	fromResponses
 	fromTerminate
 )
 
-// response is a Read Request that has been validated, and waits to be answered.
+// response is a Read or Atomic Request that has been validated, and waits to be answered.
 type response struct {
+	op      Opcode
 	request ReadRequest
+	atomic  AtomicRequest
 	msn     uint32
 	source  [1]ddp.Span
 }
@@ -64,77 +67,105 @@ func (s *Stream) push() bool {
 
 // fill hands messages to DDP until none is ready or the lower layer is full.
 func (s *Stream) fill() (moved, full bool, err error) {
-	for s.sending != fromNowhere || s.beginMessage() {
-		left := s.sender.Left()
-		done, err := s.sender.Continue()
-		if !done {
-			return moved || s.sender.Left() != left, true, err
-		}
-		switch s.sending {
-		case fromWork:
-			if s.sendQueue.At(s.next).Op == OpReadRequest {
-				*s.reads.Push() = s.next
+	for {
+		if s.sending == fromNowhere {
+			if err := s.beginMessage(); err != nil || s.sending == fromNowhere {
+				return moved, false, err
 			}
-			s.next++
-		case fromResponses:
-			*s.responses.Front() = response{}
-			s.responses.Pop()
-		case fromNowhere, fromTerminate:
 		}
-		s.sending, moved = fromNowhere, true
+		if s.sending == fromTask {
+			// A task may wait for a region's pins, so ours must go first.
+			if s.sender.Lending() {
+				return moved, true, nil
+			}
+			if err := s.sendQueue.At(s.next).Task.Run(); err != nil {
+				return moved, false, err
+			}
+		} else {
+			left := s.sender.Left()
+			if done, err := s.sender.Continue(); !done {
+				return moved || s.sender.Left() != left, true, err
+			}
+		}
+		s.endMessage()
+		moved = true
 	}
-	return moved, false, nil
 }
 
-// beginMessage lets requests and Read Responses take turns, whole messages at a time: siw does
-// not take a Write and a Read Response interleaved.
-func (s *Stream) beginMessage() bool {
+func (s *Stream) endMessage() {
+	switch s.sending {
+	case fromWork, fromTask:
+		if s.sendQueue.At(s.next).Op.answered() {
+			*s.reads.Push() = s.next
+		}
+		s.next++
+	case fromResponses:
+		s.responses.Front().source[0] = ddp.Span{}
+		s.responses.Pop()
+	case fromNowhere, fromTerminate:
+	}
+	s.sending = fromNowhere
+}
+
+// beginMessage lets requests and responses take turns, whole messages at a time: siw does not
+// take a Write and a Read Response interleaved.
+func (s *Stream) beginMessage() error {
 	workReady, responseReady := s.workReady(), s.responses.Len() > 0
 	switch {
 	case workReady && (s.favourWork || !responseReady):
-		s.beginWork(s.sendQueue.At(s.next))
 		s.sending, s.favourWork = fromWork, false
+		s.beginWork(s.sendQueue.At(s.next))
 	case responseReady:
-		// The owner may change this memory at any time, so it is volatile.
+		s.sending, s.favourWork = fromResponses, true
 		r := s.responses.Front()
+		if r.op == OpAtomicResponse {
+			return s.beginAtomicResponse(r)
+		}
+		// The owner may change this memory at any time, so it is volatile.
 		s.sender.Begin(ddp.Header{
 			Tagged: true, ULP: OpReadResponse.Control(), STag: r.request.SinkSTag, Offset: r.request.SinkOffset,
 		}, r.source[:], r.request.Size, true)
-		s.sending, s.favourWork = fromResponses, true
 	}
-	return s.sending != fromNowhere
+	return nil
 }
 
 func (s *Stream) workReady() bool {
-	if s.next == s.sendQueue.Tail() || s.AwaitsRTR() {
+	if s.next == s.sendQueue.Tail() {
 		return false
 	}
 	w := s.sendQueue.At(s.next)
-	if w.Fence && s.reads.Len() > 0 {
+	if w.Fence && s.reads.Len() > 0 || s.AwaitsRTR() && w.Op != NoMessage {
 		return false
 	}
 	// RFC 5040 6.1: never more Reads outstanding than ORD. None can be answered after the peer's close.
-	return w.Op != OpReadRequest || w.hidden || s.reads.Len() < s.params.ORD && !s.readClosed
+	return !w.Op.answered() || w.hidden || s.reads.Len() < s.params.ORD && !s.readClosed
 }
 
 func (s *Stream) beginWork(w *Work) {
+	if w.Op == NoMessage {
+		s.sending = fromTask
+		return
+	}
 	w.started = true
 	h := ddp.Header{ULP: w.Op.Control()}
 	if w.Op == OpWrite {
 		h.Tagged, h.STag, h.Offset = true, wireSTag(w.STag, w.Local.Size), w.Offset
 	} else {
 		h = s.untagged(w.Op)
-		w.msn = h.MSN
+		w.msn, s.sentExtended = h.MSN, s.sentExtended || w.Op.Extended()
 	}
 	if w.Op.Invalidates() {
 		h.ULPWord = uint32(w.STag)
 	}
-	if w.Op == OpReadRequest {
+	switch w.Op {
+	case OpReadRequest:
 		request := w.readRequest()
 		s.beginOwn(h, request.Append(s.ownBytes[:0]))
-		return
+	case OpAtomicRequest:
+		s.beginOwn(h, w.inline)
+	default:
+		s.sender.Begin(h, w.Local.Spans, w.Local.Size, false)
 	}
-	s.sender.Begin(h, w.Local.Spans, w.Local.Size, false)
 }
 
 // untagged gives the header of the next message on op's queue.
@@ -152,7 +183,7 @@ func (s *Stream) beginOwn(h ddp.Header, body []byte) {
 // retire completes requests in the order of posting, each only when it is done (RFC 5040 5.5).
 func (s *Stream) retire() {
 	for s.sendQueue.Head() != s.sent {
-		if w := s.sendQueue.Front(); w.Op == OpReadRequest && !w.answered {
+		if w := s.sendQueue.Front(); w.Op.answered() && !w.answered {
 			return
 		}
 		s.completeFront(Outcome{})
@@ -165,5 +196,6 @@ func (s *Stream) completeFront(outcome Outcome) {
 		s.owner.SendDone(w, outcome)
 	}
 	w.Local.Reset()
+	w.Task = nil
 	s.sendQueue.Pop()
 }

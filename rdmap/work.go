@@ -4,23 +4,34 @@ import "github.com/iwarp/iwarp/ddp"
 
 // Work is one request on the send queue.
 type Work struct {
-	// Op is OpWrite, OpReadRequest or one of the Sends.
-	Op       Opcode
+	// Op is any message but a response or a Terminate, or else [NoMessage].
+	Op Opcode
+	// Kind is for the owner.
+	Kind     uint8
 	Signaled bool
-	// Fence holds the request back until all earlier Reads have completed.
+	// Fence holds the request back until all earlier Reads and atomics have completed.
 	Fence bool
 	// STag and Offset name the peer's memory; a Send with Invalidate uses only STag.
 	STag   ddp.STag
 	Offset uint64
 	// Local is what to send, or where a Read puts its result. Only a Read uses its STag and Offset.
 	Local ddp.Sink
+	// Task runs when a Read has its response, or when the turn of NoMessage has come.
+	Task Task
 
 	inline   []byte
 	msn      uint32
 	started  bool
-	answered bool // a Read whose response has been delivered
+	answered bool // a Read or atomic whose response has been delivered
 	hidden   bool // the ready-to-receive message, of which the owner never hears
 }
+
+// NoMessage is the Op of a request that only runs its task.
+const NoMessage Opcode = 0xff
+
+// Task is the local part of a request, such as the invalidation of an STag. The stream has no
+// region pinned while it runs. An error ends the stream.
+type Task interface{ Run() error }
 
 // AppendInline copies p to the end of a payload that the request itself keeps.
 func (w *Work) AppendInline(p []byte) {
@@ -57,9 +68,11 @@ type Outcome struct {
 
 // Received is the result of a posted receive.
 type Received struct {
-	ID   uint64
-	Op   Opcode
-	Size uint32
+	ID uint64
+	Op Opcode
+	// Size is that of a Send. For Immediate Data it is that of the Write just before, if any.
+	Size      uint32
+	Immediate uint64
 	// Invalidated is the STag that a Send with Invalidate revoked.
 	Invalidated ddp.STag
 	Outcome

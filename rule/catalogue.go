@@ -64,3 +64,12 @@ var (
 	ReadDepth       = fatal("rfc5040/6.1/read-depth", LayerDDP, 2, 2)
 	TerminateHeader = define("rfc5040/4.8/terminate-header", Must)
 )
+
+// RDMAP extensions (RFC 7306). It gives a code only for misalignment; the others get the same.
+var (
+	AtomicRequestHeader = fatal("rfc7306/5.2.1/atomic-request-header", LayerRDMAP, 2, 7)
+	AtomicOpcode        = fatal("rfc7306/5.2.1/atomic-opcode", LayerRDMAP, 2, 6)
+	AtomicResponse      = fatal("rfc7306/5.2.2/atomic-response", LayerRDMAP, 2, 7)
+	AtomicAlignment     = fatal("rfc7306/8.2/atomic-alignment", LayerRDMAP, 2, 7)
+	ImmediateSize       = fatal("rfc7306/6.3/immediate-size", LayerRDMAP, 2, 7)
+)
