@@ -32,6 +32,8 @@ func completeAddress(typed string) (string, error) {
 	switch {
 	case strings.TrimSpace(typed) == "":
 		return "", fmt.Errorf("the address is empty; write HOST:PORT, as in %s", defaultAddress)
+	case typed == "true" || typed == "false":
+		return "", fmt.Errorf("%q stands where an address belongs; a switch takes its value after '=', as in --crc=%[1]s", typed)
 	case err != nil && scheme != "":
 		return scheme + rest, nil // cm knows what else that transport takes
 	case err != nil:

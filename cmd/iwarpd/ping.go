@@ -116,6 +116,10 @@ func (c *pingCommand) run(ctx context.Context, r *rnic, args []string) error {
 
 // exchange pings until the count is reached or a signal comes, and disconnects.
 func (c *pingCommand) exchange(ctx context.Context, client *rping.Client, out io.Writer) error {
+	// A ping under way gets a moment to finish, so that the server sees a clean end.
+	patient, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, giveUp) })()
 	for ctx.Err() == nil && (c.count == 0 || c.verified < c.count) {
 		if c.verified > 0 && c.interval > 0 {
 			select {
@@ -124,7 +128,7 @@ func (c *pingCommand) exchange(ctx context.Context, client *rping.Client, out io
 				continue
 			}
 		}
-		if err := c.ping(ctx, client, out); err != nil && ctx.Err() == nil {
+		if err := c.ping(patient, client, out); err != nil && patient.Err() == nil {
 			return c.explain(err)
 		}
 	}
