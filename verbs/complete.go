@@ -1,7 +1,7 @@
 package verbs
 
 import (
-	"fmt"
+	"cmp"
 
 	"github.com/iwarp/iwarp/rdmap"
 )
@@ -10,29 +10,34 @@ import (
 type owner QP
 
 func (o *owner) SendDone(w *rdmap.Work, outcome rdmap.Outcome) {
-	queue := &o.send
-	if outcome.Err == nil && !w.Signaled {
+	queue, op, length := &o.send, Opcode(w.Kind), w.Local.Size
+	switch {
+	case op == opLeadingWrite:
+		o.leading.length, o.leading.culprit = length, outcome.Culprit
+		return
+	case outcome.Err == nil && !w.Signaled:
 		queue.silent++
 		return
-	}
-	op := OpSend
-	switch {
-	case w.Op == rdmap.OpWrite:
-		op = OpWrite
-	case w.Op == rdmap.OpReadRequest:
-		op = OpRead
-	case w.Op.Invalidates():
-		op = OpSendWithInvalidate
+	case op == OpWriteWithImmediate:
+		length, outcome.Culprit = o.leading.length, outcome.Culprit || o.leading.culprit
+	case op == OpImmediate:
+		length = 0
 	}
 	wc := o.complete(queue, w.Local.ID, op, outcome)
 	if outcome.Err == nil {
-		wc.Len = int(w.Local.Size)
+		wc.Len = int(length)
+	} else if b, isBind := w.Task.(*binding); isBind {
+		b.cancel()
 	}
 }
 
 func (o *owner) ReceiveDone(r *rdmap.Received) {
-	wc := o.complete(&o.recv, r.ID, OpRecv, r.Outcome)
-	wc.Len, wc.Solicited, wc.Invalidated = int(r.Size), r.Op.Solicited(), r.Invalidated
+	op := OpRecv
+	if r.Op.Immediate() {
+		op = OpRecvImmediate
+	}
+	wc := o.complete(&o.recv, r.ID, op, r.Outcome)
+	wc.Len, wc.Solicited, wc.Invalidated, wc.Immediate = int(r.Size), r.Op.Solicited(), r.Invalidated, r.Immediate
 }
 
 func (o *owner) complete(queue *workQueue, id uint64, op Opcode, outcome rdmap.Outcome) *WC {
@@ -48,32 +53,37 @@ func (qp *QP) publish() bool {
 	if len(qp.send.done) == 0 && len(qp.recv.done) == 0 {
 		return false
 	}
-	queues := [...]*workQueue{&qp.send, &qp.recv}
-	// The request that failed goes ahead of those that its failure flushed.
-	if done := qp.recv.done; len(done) > 0 && qp.stream.Err() != nil && hasCulprit(done) {
-		queues[0], queues[1] = queues[1], queues[0]
-	}
-	var overflowed *CQ
-	for _, queue := range queues {
-		if len(queue.done) > 0 && !queue.cq.add(queue.done) {
-			overflowed = queue.cq
+	if qp.stream.Err() != nil {
+		// Across the two queues too, successes go first, then the failure, then what it flushed.
+		// An overflow can do no more harm.
+		_ = qp.send.publish(qp.send.successes())
+		_ = qp.recv.publish(qp.recv.successes())
+		if done := qp.recv.done; len(done) > 0 && done[0].Status != StatusFlushed {
+			_ = qp.recv.publish(len(done))
 		}
-		queue.done = queue.done[:0]
 	}
-	if overflowed != nil && qp.stream.Err() == nil {
-		qp.stream.Terminate(fmt.Errorf("%w: it was made for %d completions; poll it sooner or make it larger",
-			ErrOverflow, overflowed.size))
+	overflow := cmp.Or(qp.send.publish(len(qp.send.done)), qp.recv.publish(len(qp.recv.done)))
+	if overflow != nil && qp.stream.Err() == nil {
+		qp.stream.Terminate(overflow)
 		qp.stream.Transmit()
 		qp.publish()
 	}
 	return true
 }
 
-func hasCulprit(done []completion) bool {
-	for i := range done {
-		if done[i].Status > StatusFlushed {
-			return true
-		}
+// successes counts the new completions before the first failure.
+func (q *workQueue) successes() (n int) {
+	for n < len(q.done) && q.done[n].Err == nil {
+		n++
 	}
-	return false
+	return n
+}
+
+// publish moves the first n new completions into the CQ.
+func (q *workQueue) publish(n int) (overflow error) {
+	if n > 0 {
+		overflow = q.cq.add(q.done[:n])
+		q.done = append(q.done[:0], q.done[n:]...)
+	}
+	return overflow
 }

@@ -1,7 +1,7 @@
 package verbs
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -18,19 +18,22 @@ const pollsPerYield = 512
 // CQ is a completion queue.
 type CQ struct {
 	device *Device
-	size   int
 	qps    int
 	// groups drive the connections of the CQ's QPs. There is one, unless a QP joined two CQs
 	// that each had their own.
 	groups atomic.Pointer[[]*engine.Group]
 
 	mu         sync.Mutex
+	size       int
 	entries    ring.Ring[completion]
 	length     atomic.Int64 // of entries
-	waiters    int
 	emptyPolls atomic.Uint32
-	arrived    chan struct{}
 	closed     chan struct{}
+
+	// urgentUntil is the position behind the last entry that counts as solicited.
+	urgentUntil               uint64
+	waiters, solicitedWaiters waiters
+	notification              notification
 }
 
 // completion is a WC, and the slots of its work queue that polling it frees.
@@ -48,9 +51,28 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	if err := d.adopt(&d.cqs); err != nil {
 		return nil, err
 	}
-	cq := &CQ{device: d, size: size, arrived: make(chan struct{}, 1), closed: make(chan struct{})}
+	cq := &CQ{device: d, size: size, closed: make(chan struct{})}
+	cq.waiters.arrived, cq.solicitedWaiters.arrived = make(chan struct{}, 1), make(chan struct{}, 1)
 	cq.groups.Store(new([]*engine.Group))
 	return cq, nil
+}
+
+// Size is how many completions the CQ is made for.
+func (cq *CQ) Size() int {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	return cq.size
+}
+
+// Resize changes the CQ's size, to no less than the completions that it holds.
+func (cq *CQ) Resize(size int) error {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	err := cmp.Or(cq.checkOpen(), inRange("the CQ's size", size, max(1, cq.entries.Len()), cq.device.limits.MaxCQE))
+	if err == nil {
+		cq.size = size
+	}
+	return err
 }
 
 // Poll fills wcs with the oldest completions and returns their number, without blocking. If
@@ -77,50 +99,6 @@ func (cq *CQ) poll(wcs []WC) int {
 	return cq.take(wcs)
 }
 
-// Wait is Poll, but sleeps until there is at least one completion, ctx ends or the CQ is closed.
-func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
-	if len(wcs) == 0 {
-		return 0, invalid("Wait needs room for at least one completion")
-	}
-	for {
-		if n := cq.poll(wcs); n > 0 {
-			return n, nil
-		}
-		if err := cq.sleep(ctx); err != nil {
-			return 0, err
-		}
-	}
-}
-
-func (cq *CQ) sleep(ctx context.Context) (err error) {
-	groups := *cq.groups.Load()
-	for _, g := range groups {
-		g.Sleep()
-	}
-	if cq.addWaiter(1) {
-		select {
-		case <-cq.arrived:
-		case <-cq.closed:
-			err = cq.checkOpen()
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	cq.addWaiter(-1)
-	for _, g := range groups {
-		g.Wake()
-	}
-	return err
-}
-
-// addWaiter changes the number of waiters, and reports whether the CQ is empty.
-func (cq *CQ) addWaiter(delta int) bool {
-	cq.mu.Lock()
-	defer cq.mu.Unlock()
-	cq.waiters += delta
-	return cq.entries.Len() == 0
-}
-
 func (cq *CQ) take(wcs []WC) int {
 	cq.mu.Lock()
 	n := min(len(wcs), cq.entries.Len())
@@ -143,26 +121,34 @@ func (cq *CQ) take(wcs []WC) int {
 	return n
 }
 
-// add appends completions, and reports whether they fitted. None is lost either way.
-func (cq *CQ) add(completions []completion) (fitted bool) {
+// add appends completions, and returns an error if they do not fit. None is lost either way.
+func (cq *CQ) add(completions []completion) (err error) {
 	cq.mu.Lock()
+	urgent := false
 	for i := range completions {
 		*cq.entries.Push() = completions[i]
+		if completions[i].urgent() {
+			urgent, cq.urgentUntil = true, cq.entries.Tail()
+		}
 	}
-	fitted = cq.entries.Len() <= cq.size
+	if cq.entries.Len() > cq.size {
+		err = fmt.Errorf("%w: it was made for %d completions; poll it sooner or make it larger", ErrOverflow, cq.size)
+		cq.device.events.add(Event{Type: EventCQOverflow, CQ: cq, Err: err})
+	}
 	cq.publish()
+	cq.notification.answer(urgent)
 	cq.mu.Unlock()
-	return fitted
+	return err
 }
 
-// publish shows the length to pollers, and wakes a waiter, who wakes the next. It needs cq.mu.
+// publish shows the entries to pollers and waiters. It needs cq.mu.
 func (cq *CQ) publish() {
 	cq.length.Store(int64(cq.entries.Len()))
-	if cq.waiters > 0 && cq.entries.Len() > 0 {
-		select {
-		case cq.arrived <- struct{}{}:
-		default:
-		}
+	if cq.holdsLocked(false) {
+		cq.waiters.wake()
+	}
+	if cq.holdsLocked(true) {
+		cq.solicitedWaiters.wake()
 	}
 }
 
@@ -203,6 +189,10 @@ func (cq *CQ) Close() error {
 	if err == nil && cq.checkOpen() == nil {
 		close(cq.closed)
 		cq.device.cqs--
+		cq.device.events.drop(Event{CQ: cq})
+		cq.mu.Lock()
+		defer cq.mu.Unlock()
+		cq.notification.withdraw()
 	}
 	return err
 }

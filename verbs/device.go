@@ -31,7 +31,7 @@ type Limits struct {
 	MaxSGE int
 	// MaxInline is the size of an inline request.
 	MaxInline int
-	// MaxMR is the number of memory regions.
+	// MaxMR is the number of memory regions and windows.
 	MaxMR int
 	// MaxMessage is the size of a message.
 	MaxMessage int64
@@ -49,6 +49,9 @@ type DeviceOptions struct {
 	// CloseTimeout is how long a connection that is ending in the background waits for the
 	// peer to take its last bytes and close.
 	CloseTimeout time.Duration
+	// ReceiveWait is the default of [QPConfig].ReceiveWait. With 0, a Send that finds no receive
+	// terminates the connection at once, as on hardware.
+	ReceiveWait time.Duration
 }
 
 // Device is one software RNIC. A process may open any number.
@@ -56,6 +59,7 @@ type Device struct {
 	options DeviceOptions
 	limits  Limits
 	stags   ddp.Table
+	events  eventQueue
 	lastQPN atomic.Uint32
 	// background counts the connections and goroutines that Close waits for.
 	background sync.WaitGroup
@@ -68,8 +72,8 @@ type Device struct {
 
 // Open makes a device. It needs no privilege, and uses nothing until a QP is connected.
 func Open(options DeviceOptions) (*Device, error) {
-	if options.CloseTimeout < 0 {
-		return nil, invalid("CloseTimeout is %v, but cannot be negative", options.CloseTimeout)
+	if err := cmp.Or(notNegative("CloseTimeout", options.CloseTimeout), notNegative("ReceiveWait", options.ReceiveWait)); err != nil {
+		return nil, err
 	}
 	options.CloseTimeout = cmp.Or(options.CloseTimeout, DefaultCloseTimeout)
 	return &Device{options: options, limits: defaultLimits}, nil
@@ -86,6 +90,7 @@ func (d *Device) Close() error {
 	d.closed = d.closed || err == nil
 	d.mu.Unlock()
 	if err == nil {
+		d.events.close()
 		d.background.Wait()
 	}
 	return err

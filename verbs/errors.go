@@ -3,6 +3,7 @@ package verbs
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/iwarp/iwarp/rdmap"
 )
@@ -38,6 +39,13 @@ func invalid(format string, args ...any) error {
 func inRange(name string, value, least, most int) error {
 	if value < least || value > most {
 		return invalid("%s is %d, but must be from %d to %d", name, value, least, most)
+	}
+	return nil
+}
+
+func notNegative(name string, d time.Duration) error {
+	if d < 0 {
+		return invalid("%s is %v, but cannot be negative", name, d)
 	}
 	return nil
 }

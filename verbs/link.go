@@ -22,7 +22,8 @@ type link struct {
 	abort         bool // the close is to be a reset
 	closeTimer    *time.Timer
 	readyTimer    *time.Timer
-	stirred       bool // bytes were sent since closeTimer was set
+	receiveTimer  *time.Timer // runs while a Send waits for a receive
+	stirred       bool        // bytes were sent since closeTimer was set
 	// stopped is closed when the requests have been flushed, and ended when lower has been closed.
 	stopped, ended chan struct{}
 	hasStopped     bool
@@ -85,35 +86,39 @@ func (qp *QP) checkIdle() error {
 // peer to close too, and flushes the receives. If ctx ends first, the connection is reset. The
 // result is nil if the connection has ended without a failure, now or before.
 func (qp *QP) Disconnect(ctx context.Context) error {
-	var idle bool
+	var stream *rdmap.Stream
+	var ended <-chan struct{}
 	qp.change(func() {
-		if idle = qp.state() == StateIdle; !idle {
-			qp.disconnecting = true
-			qp.stream.Disconnect()
+		if qp.state() != StateIdle {
+			stream, ended = qp.stream, qp.ended
+			qp.disconnect()
 		}
 	})
-	if idle {
+	if stream == nil {
 		return invalid("the QP is not connected")
 	}
 	select {
-	case <-qp.ended:
+	case <-ended:
 	case <-ctx.Done():
-		qp.reset(fmt.Errorf("%w: the graceful close did not finish: %w", ErrAborted, ctx.Err()))
+		qp.changeIf(stream, func() { qp.reset(fmt.Errorf("%w: the graceful close did not finish: %w", ErrAborted, ctx.Err())) })
 	}
-	if err := qp.Err(); err != ErrDisconnected { //nolint:errorlint // only the bare value is no failure
+	if err := stream.Err(); err != ErrDisconnected { //nolint:errorlint // only the bare value is no failure
 		return err
 	}
 	return nil
 }
 
+func (qp *QP) disconnect() {
+	qp.disconnecting = true
+	qp.stream.Disconnect()
+}
+
 // Abort resets the connection and flushes the requests. Bytes on their way may be lost.
-func (qp *QP) Abort() { qp.reset(ErrAborted) }
+func (qp *QP) Abort() { qp.change(func() { qp.reset(ErrAborted) }) }
 
 func (qp *QP) reset(cause error) {
-	qp.change(func() {
-		qp.abort = true
-		qp.stream.Abort(cause)
-	})
+	qp.abort = true
+	qp.stream.Abort(cause)
 }
 
 // Terminate fails the connection with a Terminate message, and flushes the requests with cause.
@@ -133,8 +138,18 @@ func (qp *QP) change(apply func()) {
 	qp.transmit()
 }
 
+// changeIf is change, unless the QP has gone on to another connection than that of stream.
+func (qp *QP) changeIf(stream *rdmap.Stream, apply func()) {
+	qp.change(func() {
+		if qp.stream == stream {
+			apply()
+		}
+	})
+}
+
 func (qp *QP) after(d time.Duration, apply func()) *time.Timer {
-	return time.AfterFunc(d, func() { qp.change(apply) })
+	stream := qp.stream
+	return time.AfterFunc(d, func() { qp.changeIf(stream, apply) })
 }
 
 // windDown follows a stream that has left full operation.
@@ -142,6 +157,7 @@ func (qp *QP) windDown() {
 	state := qp.stream.State()
 	if state >= rdmap.Draining && !qp.hasStopped {
 		qp.hasStopped = true
+		qp.announceStop()
 		close(qp.stopped)
 		if qp.lower == nil {
 			close(qp.ended)
@@ -170,7 +186,7 @@ func (qp *QP) closeTimedOut() {
 }
 
 func (qp *QP) release() {
-	for _, timer := range []*time.Timer{qp.closeTimer, qp.readyTimer} {
+	for _, timer := range []*time.Timer{qp.closeTimer, qp.readyTimer, qp.receiveTimer} {
 		if timer != nil {
 			timer.Stop()
 		}

@@ -1,10 +1,8 @@
 package verbs
 
 import (
-	"fmt"
-	"unsafe"
-
 	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/rdmap"
 )
 
 // STag is a steering tag, which libibverbs calls an rkey: a region's name on the wire.
@@ -14,17 +12,24 @@ type STag = ddp.STag
 type Access = ddp.Access
 
 const (
-	// AccessLocalWrite lets the region take receives and the results of Reads.
+	// AccessLocalWrite lets the region take receives and the results of Reads and atomics.
 	AccessLocalWrite = ddp.LocalWrite
 	// AccessRemoteWrite lets the peer write to the region. It needs AccessLocalWrite.
 	AccessRemoteWrite = ddp.RemoteWrite
 	// AccessRemoteRead lets the peer read the region.
 	AccessRemoteRead = ddp.RemoteRead
-	// AccessRemoteInvalidate lets the peer invalidate the region with [OpSendWithInvalidate],
-	// while the PD has only one QP.
+	// AccessRemoteAtomic lets the peer use atomics on the region. It needs AccessLocalWrite.
+	AccessRemoteAtomic = ddp.RemoteAtomic
+	// AccessRemoteInvalidate lets the peer invalidate the region with [OpSendWithInvalidate].
+	// No peer may invalidate what other QPs share (RFC 5040 8.1.1): so a fast registration with
+	// this right serves only the QP that made it, and any other region needs a PD with one QP.
 	AccessRemoteInvalidate = ddp.RemoteInvalidate
+	// AccessBindMW lets windows be bound to the region, which then cannot be invalidated.
+	AccessBindMW = ddp.BindWindows
 
-	accessAll = AccessLocalWrite | AccessRemoteWrite | AccessRemoteRead | AccessRemoteInvalidate
+	accessChanging = AccessRemoteWrite | AccessRemoteAtomic
+	accessRemote   = accessChanging | AccessRemoteRead
+	accessAll      = AccessLocalWrite | accessRemote | AccessRemoteInvalidate | AccessBindMW
 )
 
 // RemoteBuffer is a place in the peer's memory. The peer tells it to us in a message or in
@@ -39,50 +44,66 @@ func (r RemoteBuffer) At(offset int) RemoteBuffer {
 	return RemoteBuffer{r.STag, r.Offset + uint64(offset)}
 }
 
-// SGE is one element of a scatter or gather list.
-type SGE struct {
-	// Buf is a slice of the bytes that MR registered.
-	Buf []byte
-	// MR may be nil in an inline request, or if Buf is empty.
-	MR *MR
-}
-
 // MR is a memory region: bytes that the RNIC may use.
 type MR struct {
-	pd     *PD
-	region *ddp.Region
-	closed bool
+	tag
+	fast bool // it is from AllocMR
 }
 
 // RegisterMR registers buf. Its tagged offsets start at 0, so no address goes on the wire.
 func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
-	switch {
-	case access&^accessAll != 0:
-		return nil, invalid("access %#x has unknown bits", uint8(access))
-	case access&AccessRemoteWrite != 0 && access&AccessLocalWrite == 0:
-		return nil, invalid("AccessRemoteWrite needs AccessLocalWrite too")
-	}
-	pd.device.mu.Lock()
-	defer pd.device.mu.Unlock()
-	if pd.closed {
-		return nil, fmt.Errorf("the PD is %w", ErrClosed)
-	}
-	region := &ddp.Region{Domain: &pd.domain, Access: access, Bytes: buf[:len(buf):len(buf)]}
-	if err := pd.device.stags.Add(region); err != nil {
+	return pd.RegisterMRAt(buf, 0, access)
+}
+
+// RegisterMRAt registers buf with tagged offsets that start at base.
+func (pd *PD) RegisterMRAt(buf []byte, base uint64, access Access) (*MR, error) {
+	if err := checkRegion(buf, base, access); err != nil {
 		return nil, err
 	}
-	pd.mrs++
-	return &MR{pd: pd, region: region}, nil
+	mr := new(MR)
+	if err := mr.open(pd, &pd.mrs, &ddp.Region{Access: access, Base: base, Bytes: buf[:len(buf):len(buf)]}); err != nil {
+		return nil, err
+	}
+	return mr, nil
+}
+
+// AllocMR makes a region without memory. [OpFastRegister] gives it some, and can do so again
+// after each invalidation.
+func (pd *PD) AllocMR() (*MR, error) {
+	mr := &MR{fast: true}
+	if err := mr.open(pd, &pd.mrs, unbound()); err != nil {
+		return nil, err
+	}
+	return mr, nil
+}
+
+func checkRegion(buf []byte, base uint64, access Access) error {
+	switch {
+	case access&^accessAll != 0:
+		return invalid("access %#x has unknown bits", uint8(access))
+	case access&accessChanging != 0 && access&AccessLocalWrite == 0:
+		return invalid("AccessRemoteWrite and AccessRemoteAtomic need AccessLocalWrite too")
+	case access&AccessBindMW != 0 && access&AccessRemoteInvalidate != 0:
+		return invalid("a region with AccessBindMW cannot be invalidated, so it cannot have AccessRemoteInvalidate")
+	case len(buf) == 0:
+		return nil
+	case base+uint64(len(buf)-1) < base:
+		return invalid("%d bytes from offset %d wrap around 2^64", len(buf), base)
+	case access&AccessRemoteAtomic != 0 && (uint64(addressOf(buf))-base)%rdmap.AtomicSize != 0:
+		return invalid("for AccessRemoteAtomic, the memory's address and its first offset, %d, must be equal modulo %d",
+			base, rdmap.AtomicSize)
+	}
+	return nil
 }
 
 // Bytes is the registered memory.
-func (mr *MR) Bytes() []byte { return mr.region.Bytes }
+func (mr *MR) Bytes() []byte { return mr.region.Load().Bytes }
 
-// STag is the region's steering tag.
-func (mr *MR) STag() STag { return mr.region.STag }
+// STag is the region's steering tag. Posting a fast registration changes it.
+func (mr *MR) STag() STag { return mr.region.Load().STag }
 
 // Remote is the region's first byte as the peer names it.
-func (mr *MR) Remote() RemoteBuffer { return RemoteBuffer{mr.region.STag, mr.region.Base} }
+func (mr *MR) Remote() RemoteBuffer { return mr.remote() }
 
 // SGE is the whole region as a list element.
 func (mr *MR) SGE() SGE { return SGE{mr.Bytes(), mr} }
@@ -92,25 +113,8 @@ func (mr *MR) Slice(from, to int) SGE { return SGE{mr.Bytes()[from:to], mr} }
 
 // LoadByte reads Bytes()[index] while a Write may be changing it. A Write's last byte lands
 // last: once that shows its new value here, the bytes before it can be read as usual.
-func (mr *MR) LoadByte(index int) byte { return mr.region.LoadByte(index) }
+func (mr *MR) LoadByte(index int) byte { return mr.region.Load().LoadByte(index) }
 
-// Close deregisters the region. Once it returns, the RNIC neither reads nor writes the memory;
-// a posted request that still needs it fails, and its QP with it.
-func (mr *MR) Close() error {
-	device := mr.pd.device
-	mr.region.Revoke()
-	device.mu.Lock()
-	defer device.mu.Unlock()
-	if !mr.closed {
-		mr.closed = true
-		mr.pd.mrs--
-		device.stags.Remove(mr.region)
-	}
-	return nil
-}
-
-// offsetIn gives the position of buf in the region, or false if it is not all inside.
-func offsetIn(region *ddp.Region, buf []byte) (uint64, bool) {
-	offset := uintptr(unsafe.Pointer(unsafe.SliceData(buf))) - uintptr(unsafe.Pointer(unsafe.SliceData(region.Bytes)))
-	return uint64(offset), len(buf) <= len(region.Bytes) && offset <= uintptr(len(region.Bytes)-len(buf))
-}
+// Close deregisters a region that has no window bound. Once it returns, the RNIC neither reads
+// nor writes the memory; a posted request that still needs it fails, and its QP with it.
+func (mr *MR) Close() error { return mr.close(&mr.pd.mrs) }

@@ -1,9 +1,10 @@
 package verbs
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 
-	"github.com/iwarp/iwarp/ddp"
 	"github.com/iwarp/iwarp/rdmap"
 )
 
@@ -29,7 +30,7 @@ func (qp *QP) PostSend(wrs ...SendWR) (n int, err error) {
 }
 
 func (qp *QP) checkSend(wr *SendWR) (length uint32, err error) {
-	state := qp.stream.State()
+	state, fetches, inline := qp.stream.State(), fetchingOps.has(wr.Op), wr.Flags&Inline != 0
 	switch {
 	case qp.closed:
 		return 0, fmt.Errorf("the QP is %w", ErrClosed)
@@ -41,31 +42,52 @@ func (qp *QP) checkSend(wr *SendWR) (length uint32, err error) {
 		return 0, invalid("%v is no operation for the send queue", wr.Op)
 	case wr.Flags&^allSendFlags != 0:
 		return 0, invalid("flags %#x have unknown bits", uint8(wr.Flags))
-	case wr.Op == OpRead && wr.Flags&Inline != 0:
-		return 0, invalid("a Read cannot be inline")
-	case wr.Op == OpRead && qp.params.ORD == 0 && state == rdmap.Running:
-		return 0, invalid("this connection allows no Reads: its outbound Read depth (ORD) is 0")
+	case fetches && inline:
+		return 0, invalid("a %v cannot be inline", wr.Op)
+	case fetches && qp.params.ORD == 0 && state == rdmap.Running:
+		return 0, invalid("this connection allows no Reads or atomics: its outbound Read depth (ORD) is 0")
 	case len(wr.SGL) > qp.config.MaxSendSGE:
 		return 0, invalid("the list has %d elements, but the QP's MaxSendSGE is %d", len(wr.SGL), qp.config.MaxSendSGE)
 	case qp.send.full():
 		return 0, qp.send.fullError(errSendQueueFull, "MaxSendWR")
 	}
 	var need Access
-	if wr.Op == OpRead {
+	if fetches {
 		need = AccessLocalWrite
 	}
-	if length, err = qp.pd.checkList(wr.SGL, need, wr.Flags&Inline != 0); err != nil {
+	if length, err = qp.pd.checkList(wr.SGL, need, inline); err != nil {
 		return 0, err
 	}
 	switch {
-	case wr.Flags&Inline != 0 && int64(length) > int64(qp.config.MaxInline):
+	case inline && int64(length) > int64(qp.config.MaxInline):
 		return 0, invalid("the inline request has %d bytes, but the QP's MaxInline is %d", length, qp.config.MaxInline)
-	case (wr.Op == OpWrite || wr.Op == OpRead) && wr.Remote.STag == 0 && length > 0:
+	case remoteOps.has(wr.Op) && wr.Remote.STag == 0 && length > 0:
 		return 0, invalid("the %v has no Remote.STag", wr.Op)
-	case wr.Op == OpSendWithInvalidate && wr.Invalidate == 0:
-		return 0, invalid("the %v has no STag in Invalidate", wr.Op)
+	case wr.Op == OpSend || wr.Op == OpWrite:
+		return length, nil
 	}
-	return length, nil
+	return length, qp.checkOperands(wr, length)
+}
+
+// checkOperands makes the checks that only some operations need.
+func (qp *QP) checkOperands(wr *SendWR, length uint32) error {
+	switch {
+	case listlessOps.has(wr.Op) && length > 0:
+		return invalid("a request for %v takes no list", wr.Op)
+	case (wr.Op == OpSendWithInvalidate || wr.Op == OpLocalInvalidate) && wr.Invalidate == 0:
+		return invalid("the %v has no STag in Invalidate", wr.Op)
+	case wr.Op == OpReadWithInvalidate && (len(wr.SGL) != 1 || length == 0):
+		return invalid("a %v needs a list of one element that is not empty", wr.Op)
+	case wr.Op == OpReadWithInvalidate:
+		return checkInvalidation(wr.SGL[0].MR.region.Load())
+	case atomicOps.has(wr.Op) && wr.Atomic == nil:
+		return invalid("the %v has no operands in Atomic", wr.Op)
+	case atomicOps.has(wr.Op) && length != rdmap.AtomicSize:
+		return invalid("the list of a %v has %d bytes, but must have %d", wr.Op, length, rdmap.AtomicSize)
+	case wr.Op == OpBindMW || wr.Op == OpFastRegister:
+		return qp.checkBind(wr.Op, wr.Bind)
+	}
+	return nil
 }
 
 // A full queue is routine for an application that posts until it is told to stop, so its errors
@@ -75,123 +97,97 @@ var (
 	errRecvQueueFull = fmt.Errorf("the receive %w: poll a completion to free its slot", ErrQueueFull)
 )
 
-func (q *workQueue) fullError(routine error, setting string) error {
+func (q *slots) fullError(routine error, setting string) error {
 	if q.depth == 0 {
 		return fmt.Errorf("the %w: its %s is 0", ErrQueueFull, setting)
 	}
 	return routine
 }
 
-// checkList checks that the RNIC may use a list's memory, and returns its size.
-func (pd *PD) checkList(list []SGE, need Access, inline bool) (uint32, error) {
-	var length int64
-	for i := range list {
-		sge := &list[i]
-		length += int64(len(sge.Buf))
-		if inline || len(sge.Buf) == 0 {
-			continue
-		}
-		if sge.MR == nil {
-			return 0, invalid("list element %d has no MR", i)
-		}
-		region := sge.MR.region
-		switch _, inside := offsetIn(region, sge.Buf); {
-		case sge.MR.pd != pd:
-			return 0, invalid("the MR of list element %d belongs to another PD", i)
-		case !region.Valid():
-			return 0, invalid("the MR of list element %d was deregistered or invalidated", i)
-		case !inside:
-			return 0, invalid("list element %d is not a slice of its MR's bytes", i)
-		case region.Access&need != need:
-			return 0, invalid("the MR of list element %d lacks AccessLocalWrite", i)
-		}
-	}
-	if limit := pd.device.limits.MaxMessage; length > limit {
-		return 0, invalid("the list has %d bytes, but a message has at most %d", length, limit)
-	}
-	return uint32(length), nil
-}
-
-func addList(b *ddp.Buffer, list []SGE) {
-	for i := range list {
-		if sge := &list[i]; len(sge.Buf) > 0 {
-			b.Add(ddp.Span{Region: sge.MR.region, Bytes: sge.Buf})
-		}
-	}
-}
-
 func (qp *QP) enqueueSend(wr *SendWR) {
 	qp.send.posted++
-	w := qp.stream.PostSend()
-	w.Local.ID, w.Op = wr.ID, wireOpcode(wr)
-	w.Signaled, w.Fence = wr.Flags&Signaled != 0 || qp.config.SignalAll, wr.Flags&Fence != 0
-	w.STag, w.Offset = wr.Remote.STag, wr.Remote.Offset
-	if wr.Op == OpSendWithInvalidate {
-		w.STag = wr.Invalidate
+	var w *rdmap.Work
+	if atomicOps.has(wr.Op) {
+		w = qp.stream.PostAtomic(atomicRequest(wr))
+	} else {
+		w = qp.stream.PostSend()
+		w.Op = wireOpcode(wr.Op, wr.Flags)
 	}
+	w.Fence, w.STag, w.Offset = wr.Flags&Fence != 0, wr.Remote.STag, wr.Remote.Offset
 	if wr.Flags&Inline != 0 {
 		for i := range wr.SGL {
 			w.AppendInline(wr.SGL[i].Buf)
 		}
-		return
+	} else {
+		addList(&w.Local.Buffer, wr.SGL)
 	}
-	addList(&w.Local.Buffer, wr.SGL)
-	if wr.Op == OpRead && w.Local.Size > 0 {
+	if wr.Op != OpSend && wr.Op != OpWrite {
+		w = qp.addOperands(w, wr)
+	}
+	w.Local.ID, w.Kind, w.Signaled = wr.ID, uint8(wr.Op), wr.Flags&Signaled != 0 || qp.config.SignalAll
+}
+
+// addOperands finishes what only some operations need, and returns the work that will complete wr.
+func (qp *QP) addOperands(w *rdmap.Work, wr *SendWR) *rdmap.Work {
+	switch wr.Op {
+	case OpSendWithInvalidate:
+		w.STag = wr.Invalidate
+	case OpRead, OpReadWithInvalidate:
+		if w.Local.Size == 0 {
+			break
+		}
 		// The wire has room for one sink. The response is matched to the Read and scattered here.
 		first := &w.Local.Spans[0]
 		offset, _ := offsetIn(first.Region, first.Bytes)
 		w.Local.STag, w.Local.Offset = first.Region.STag, first.Region.Base+offset
-	}
-}
-
-func wireOpcode(wr *SendWR) rdmap.Opcode {
-	solicited := wr.Flags&Solicited != 0
-	switch {
-	case wr.Op == OpWrite:
-		return rdmap.OpWrite
-	case wr.Op == OpRead:
-		return rdmap.OpReadRequest
-	case wr.Op == OpSendWithInvalidate && solicited:
-		return rdmap.OpSendSolicitedInvalidate
-	case wr.Op == OpSendWithInvalidate:
-		return rdmap.OpSendInvalidate
-	case solicited:
-		return rdmap.OpSendSolicited
-	default:
-		return rdmap.OpSend
-	}
-}
-
-// PostRecv adds requests to the receive queue and returns how many it accepted. An error is
-// about the first of the others. Each Send from the peer takes the oldest receive.
-func (qp *QP) PostRecv(wrs ...RecvWR) (n int, err error) {
-	qp.mu.Lock()
-	for ; n < len(wrs); n++ {
-		wr := &wrs[n]
-		if err = qp.checkRecv(wr); err != nil {
-			break
+		if wr.Op == OpReadWithInvalidate {
+			w.Task = (*revocation)(first.Region)
 		}
-		qp.recv.posted++
-		b := qp.stream.PostReceive()
-		b.ID = wr.ID
-		addList(b, wr.SGL)
+	case OpWriteWithImmediate: // RFC 7306 6
+		w.Kind = uint8(opLeadingWrite)
+		w = qp.stream.PostSend()
+		w.Op = wireOpcode(OpImmediate, wr.Flags)
+		fallthrough
+	case OpImmediate:
+		var value [rdmap.ImmediateSize]byte
+		binary.BigEndian.PutUint64(value[:], wr.Immediate)
+		w.AppendInline(value[:])
+	case OpBindMW, OpFastRegister:
+		w.Task = qp.prepareBind(wr.Op, wr.Bind)
+	case OpLocalInvalidate:
+		w.Task = &invalidation{qp.pd, wr.Invalidate}
+	default:
 	}
-	if qp.stream.Err() != nil {
-		qp.transmit()
-	}
-	qp.mu.Unlock()
-	return n, err
+	return w
 }
 
-func (qp *QP) checkRecv(wr *RecvWR) error {
-	switch {
-	case qp.closed:
-		return fmt.Errorf("the QP is %w", ErrClosed)
-	case len(wr.SGL) > qp.config.MaxRecvSGE:
-		return invalid("the list has %d elements, but the QP's MaxRecvSGE is %d", len(wr.SGL), qp.config.MaxRecvSGE)
-	case qp.recv.full():
-		return qp.recv.fullError(errRecvQueueFull, "MaxRecvWR")
+// wireOpcodes has each operation's first message: plain, and solicited.
+var wireOpcodes = [...][2]rdmap.Opcode{
+	OpSend:               {rdmap.OpSend, rdmap.OpSendSolicited},
+	OpSendWithInvalidate: {rdmap.OpSendInvalidate, rdmap.OpSendSolicitedInvalidate},
+	OpWrite:              {rdmap.OpWrite, rdmap.OpWrite},
+	OpRead:               {rdmap.OpReadRequest, rdmap.OpReadRequest},
+	OpReadWithInvalidate: {rdmap.OpReadRequest, rdmap.OpReadRequest},
+	OpImmediate:          {rdmap.OpImmediate, rdmap.OpImmediateSolicited},
+	OpWriteWithImmediate: {rdmap.OpWrite, rdmap.OpWrite},
+	OpFetchAdd:           {rdmap.OpAtomicRequest, rdmap.OpAtomicRequest},
+	OpCmpSwap:            {rdmap.OpAtomicRequest, rdmap.OpAtomicRequest},
+	OpBindMW:             {rdmap.NoMessage, rdmap.NoMessage},
+	OpFastRegister:       {rdmap.NoMessage, rdmap.NoMessage},
+	OpLocalInvalidate:    {rdmap.NoMessage, rdmap.NoMessage},
+}
+
+func wireOpcode(op Opcode, flags SendFlags) rdmap.Opcode {
+	return wireOpcodes[op][flags&Solicited/Solicited]
+}
+
+func atomicRequest(wr *SendWR) rdmap.AtomicRequest {
+	a := wr.Atomic
+	// RFC 7306 5.2.1 gives the values of the fields that a FetchAdd does not use.
+	request := rdmap.AtomicRequest{Op: rdmap.FetchAdd, Data: a.Add, Mask: a.AddMask, CompareMask: math.MaxUint64}
+	if wr.Op == OpCmpSwap {
+		request = rdmap.AtomicRequest{Op: rdmap.CmpSwap, Data: a.Swap, Mask: ^a.Keep, Compare: a.Compare, CompareMask: ^a.Ignore}
 	}
-	_, err := qp.pd.checkList(wr.SGL, AccessLocalWrite, false)
-	return err
+	request.STag, request.Offset = wr.Remote.STag, wr.Remote.Offset
+	return request
 }

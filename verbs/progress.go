@@ -53,6 +53,9 @@ func (qp *QP) transmit() (activity engine.Activity) {
 	if qp.publish() {
 		activity |= engine.Completed
 	}
+	if qp.stream.Stalled() {
+		qp.awaitReceive()
+	}
 	if qp.stream.State() > rdmap.Running {
 		qp.windDown()
 	}

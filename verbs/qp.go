@@ -2,9 +2,9 @@ package verbs
 
 import (
 	"cmp"
-	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/engine"
 	"github.com/iwarp/iwarp/rdmap"
@@ -22,26 +22,15 @@ type QPConfig struct {
 	MaxInline int
 	// SignalAll treats every send request as [Signaled].
 	SignalAll bool
-}
 
-// State is the state of a QP.
-type State uint8
-
-const (
-	// StateIdle is a QP that is not connected. Receives can be posted.
-	StateIdle State = iota
-	// StateRTS is a connected QP, ready to send.
-	StateRTS
-	// StateClosing is a QP that finishes its work before a graceful close.
-	StateClosing
-	// StateError is a QP whose connection has ended, for the reason that [QP.Err] gives.
-	// Whatever is posted to it is flushed.
-	StateError
-)
-
-// String gives the state's name.
-func (s State) String() string {
-	return nameOf([]string{"Idle", "RTS", "Closing", "Error"}, s, "state")
+	// SRQ, if set, supplies the receives, and MaxRecvWR and MaxRecvSGE have no effect.
+	SRQ *SRQ
+	// SRQShare is how many of the SRQ's receives the QP may hold until their completions are
+	// polled, so that its peer cannot starve the others (RFC 5042 6.4.3.1). 0 is no limit.
+	SRQShare int
+	// ReceiveWait is how long a Send that finds no receive waits for one, holding up all that
+	// follows it. 0 is the device's ReceiveWait.
+	ReceiveWait time.Duration
 }
 
 // QP is a reliable queue pair: one end of one connection.
@@ -55,30 +44,45 @@ type QP struct {
 	stream     *rdmap.Stream
 	send, recv workQueue
 	closed     bool
+	// leading is how the Write of an OpWriteWithImmediate ended.
+	leading struct {
+		length  uint32
+		culprit bool
+	}
 	link
 }
 
-// workQueue counts a queue's slots. As on hardware, polling a completion is what frees them.
+// slots counts a queue's slots. As on hardware, polling a completion is what frees them.
+type slots struct {
+	depth, posted uint32
+	freed         atomic.Uint32
+}
+
+func (s *slots) used() uint32 { return s.posted - s.freed.Load() }
+
+func (s *slots) full() bool { return s.used() >= s.depth }
+
+// workQueue is a QP's send or receive queue, between the stream and the CQ.
 type workQueue struct {
+	slots
+	shared *slots // of the SRQ
 	cq     *CQ
-	depth  uint32
-	posted uint32
-	freed  atomic.Uint32
 	// silent counts the requests that have completed unsignalled since the last completion.
 	silent uint32
 	done   []completion // not yet in the CQ
 }
 
-func (q *workQueue) full() bool { return q.posted-q.freed.Load() >= q.depth }
-
 func (q *workQueue) free(slots uint32) {
-	if slots > 0 {
-		q.freed.Add(slots)
+	if slots == 0 {
+		return
+	}
+	if q.freed.Add(slots); q.shared != nil {
+		q.shared.freed.Add(slots)
 	}
 }
 
 func (qp *QP) queueOf(op Opcode) *workQueue {
-	if op == OpRecv {
+	if op >= OpRecv {
 		return &qp.recv
 	}
 	return &qp.send
@@ -88,6 +92,7 @@ func (qp *QP) queueOf(op Opcode) *workQueue {
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	config.MaxSendSGE, config.MaxRecvSGE = cmp.Or(config.MaxSendSGE, 1), cmp.Or(config.MaxRecvSGE, 1)
 	device := pd.device
+	config.ReceiveWait = cmp.Or(config.ReceiveWait, device.options.ReceiveWait)
 	device.mu.Lock()
 	defer device.mu.Unlock()
 	if err := pd.checkQP(&config); err != nil {
@@ -96,8 +101,11 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp := &QP{pd: pd, number: device.lastQPN.Add(1), config: config, group: groupFor(config.SendCQ, config.RecvCQ)}
 	qp.send.cq, qp.send.depth = config.SendCQ, uint32(config.MaxSendWR)
 	qp.recv.cq, qp.recv.depth = config.RecvCQ, uint32(config.MaxRecvWR)
-	qp.stream = rdmap.NewStream(&pd.domain, (*owner)(qp))
-	qp.stopped, qp.ended = make(chan struct{}), make(chan struct{})
+	if srq := config.SRQ; srq != nil {
+		qp.recv.shared, qp.recv.depth = &srq.slots, uint32(config.SRQShare)
+		srq.qps++
+	}
+	qp.renew()
 	pd.domain.Streams.Add(1)
 	config.SendCQ.qps++
 	config.RecvCQ.qps++
@@ -106,15 +114,18 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 
 func (pd *PD) checkQP(c *QPConfig) error {
 	switch {
-	case pd.closed:
-		return fmt.Errorf("the PD is %w", ErrClosed)
 	case c.SendCQ == nil || c.RecvCQ == nil:
 		return invalid("a QP needs a SendCQ and a RecvCQ")
 	case c.SendCQ.device != pd.device || c.RecvCQ.device != pd.device:
 		return invalid("the CQ belongs to another device than the PD")
+	case c.SRQ != nil && c.SRQ.pd.device != pd.device:
+		return invalid("the SRQ belongs to another device than the PD")
+	case c.SRQ != nil && c.SRQ.closed.Load():
+		return c.SRQ.checkOpen()
 	}
 	limits := &pd.device.limits
 	return cmp.Or(
+		pd.checkOpen(),
 		c.SendCQ.checkOpen(),
 		c.RecvCQ.checkOpen(),
 		inRange("MaxSendWR", c.MaxSendWR, 0, limits.MaxWR),
@@ -122,6 +133,8 @@ func (pd *PD) checkQP(c *QPConfig) error {
 		inRange("MaxSendSGE", c.MaxSendSGE, 0, limits.MaxSGE),
 		inRange("MaxRecvSGE", c.MaxRecvSGE, 0, limits.MaxSGE),
 		inRange("MaxInline", c.MaxInline, 0, limits.MaxInline),
+		inRange("SRQShare", c.SRQShare, 0, limits.MaxWR),
+		notNegative("ReceiveWait", c.ReceiveWait),
 	)
 }
 
@@ -131,28 +144,11 @@ func (qp *QP) Number() uint32 { return qp.number }
 // PD is the QP's protection domain.
 func (qp *QP) PD() *PD { return qp.pd }
 
-// State is the QP's state now.
-func (qp *QP) State() State {
+// Config is the QP's configuration, with the defaults filled in.
+func (qp *QP) Config() QPConfig {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
-	return qp.state()
-}
-
-func (qp *QP) state() State {
-	return [...]State{
-		rdmap.Idle: StateIdle, rdmap.Running: StateRTS, rdmap.Closing: StateClosing,
-		rdmap.Draining: StateError, rdmap.Ended: StateError,
-	}[qp.stream.State()]
-}
-
-// Done is closed when the QP enters [StateError], after its requests have been flushed.
-func (qp *QP) Done() <-chan struct{} { return qp.stopped }
-
-// Err is why the QP is in [StateError], and nil before: [ErrDisconnected] if nothing failed.
-func (qp *QP) Err() error {
-	qp.mu.Lock()
-	defer qp.mu.Unlock()
-	return qp.stream.Err()
+	return qp.config
 }
 
 // Close destroys the QP and flushes its requests. A connection that is still up is closed in
@@ -169,6 +165,11 @@ func (qp *QP) Close() error {
 		qp.pd.domain.Streams.Add(-1)
 		qp.send.cq.qps--
 		qp.recv.cq.qps--
+		qp.pd.device.events.drop(Event{QP: qp})
+		if srq := qp.config.SRQ; srq != nil {
+			srq.forget(qp)
+			srq.qps--
+		}
 	}
 	return nil
 }

@@ -18,15 +18,18 @@ type WC struct {
 	Err    error
 	Status Status
 	Op     Opcode
-	// Solicited tells that the received Send was a solicited one.
+	// Solicited tells that the peer marked the received message as solicited.
 	Solicited bool
 	// Invalidated is the STag that the received Send invalidated, or 0.
 	Invalidated STag
-	// Len is the number of bytes received, read, sent or written.
+	// Len is the number of bytes received, read, sent or written. For OpRecvImmediate it is the
+	// length of the peer's Write, if that came just before.
 	Len int
+	// Immediate is the value of an OpRecvImmediate.
+	Immediate uint64
 }
 
-// Status is how a work request ended. All but the first put the QP into [StateError].
+// Status is how a work request ended. All but the first end the connection.
 type Status uint8
 
 const (
@@ -40,16 +43,20 @@ const (
 	StatusLocalProtection
 	// StatusLocalAccess is a receive whose Send named an STag that cannot be invalidated.
 	StatusLocalAccess
-	// StatusBadResponse is a Read or a receive for which the peer sent a malformed message.
+	// StatusBadResponse is a Read, an atomic or a receive for which the peer sent a malformed message.
 	StatusBadResponse
 	// StatusRemoteAccess is a request for memory to which the peer refused access.
 	StatusRemoteAccess
-	// StatusRemoteInvalidRequest is a request that was too long for the peer, or unknown to it.
+	// StatusRemoteInvalidRequest is a request that was too long for the peer, misaligned or unknown to it.
 	StatusRemoteInvalidRequest
 	// StatusReceiverNotReady is a Send for which the peer had posted no receive.
 	StatusReceiverNotReady
 	// StatusRemoteOperation is a request that the peer failed for another reason.
 	StatusRemoteOperation
+	// StatusBindError is a bind or fast registration that failed.
+	StatusBindError
+	// StatusLocalOperation is a local invalidation that failed.
+	StatusLocalOperation
 )
 
 var statusNames = [...]string{
@@ -57,7 +64,8 @@ var statusNames = [...]string{
 	StatusLocalProtection: "local protection error", StatusLocalAccess: "local access error",
 	StatusBadResponse: "bad response", StatusRemoteAccess: "remote access error",
 	StatusRemoteInvalidRequest: "remote invalid request", StatusReceiverNotReady: "receiver not ready",
-	StatusRemoteOperation: "remote operation error",
+	StatusRemoteOperation: "remote operation error", StatusBindError: "bind error",
+	StatusLocalOperation: "local operation error",
 }
 
 // String gives the status in words.
@@ -81,7 +89,11 @@ func culpritStatus(err error, op Opcode) Status {
 	switch {
 	case errors.Is(err, ddp.ErrRevoked):
 		return StatusLocalProtection
-	case errors.Is(err, rule.MessageTooLong), errors.Is(err, rule.MessageOffset):
+	case errors.Is(err, errBind):
+		return StatusBindError
+	case errors.Is(err, errInvalidate):
+		return StatusLocalOperation
+	case op == OpRecv && (errors.Is(err, rule.MessageTooLong) || errors.Is(err, rule.MessageOffset)):
 		return StatusLocalLength
 	case errors.Is(err, rule.CannotInvalidate):
 		return StatusLocalAccess
@@ -92,7 +104,7 @@ func culpritStatus(err error, op Opcode) Status {
 
 func remoteStatus(code rule.Code, op Opcode) Status {
 	switch {
-	case code == rule.NoBuffer.Code && (op == OpSend || op == OpSendWithInvalidate):
+	case code == rule.NoBuffer.Code && receivedOps.has(op):
 		return StatusReceiverNotReady
 	case code.Layer != rule.LayerLLP && code.Type == 1: // protection, or tagged buffer
 		return StatusRemoteAccess

@@ -71,6 +71,9 @@ func interest(fd int, read, write bool) *unix.EpollEvent {
 	if write {
 		event.Events |= unix.EPOLLOUT
 	}
+	if !read && !write {
+		event.Events = unix.EPOLLET // a hang-up is reported unasked, and once is enough
+	}
 	return event
 }
 
