@@ -70,6 +70,10 @@ linters:
           allow:
             - $gostd
             - golang.org/x/sys/
+            - github.com/ishidawataru/sctp$
+            - github.com/pion/logging$
+            - github.com/pion/sctp$
+            - github.com/iwarp/iwarp/sctpadapt$
             - github.com/iwarp/iwarp/rule$
             - github.com/iwarp/iwarp/llp$
             - github.com/iwarp/iwarp/internal/buffer$
@@ -114,7 +118,7 @@ linters:
             - github.com/iwarp/iwarp/rule$
             - github.com/iwarp/iwarp/llp$
             - github.com/iwarp/iwarp/mpa$
-            - github.com/iwarp/iwarp/sctpadapt$
+            - github.com/iwarp/iwarp/sctpadapt
             - github.com/iwarp/iwarp/verbs$
         helpers:
           list-mode: strict

@@ -24,7 +24,7 @@ lint: ## Check formatting, modules, go vet on every system, golangci-lint and sh
 
 interop: ## Test against Linux's siw in a guest (Debian 12; root the first time); RUN=regexp selects
 	interop/lab/siwlab build
-	IWARP_REQUIRE_TOOLS=1 go test -count=1 -timeout=20m -v ./interop -guest -guest.run='$(value RUN)' $(INTEROP_ARGS)
+	IWARP_REQUIRE_TOOLS=1 go test -count=1 -timeout=20m -v ./interop -guest -run='$(value RUN)' $(INTEROP_ARGS)
 
 bench: build ## Measure beside iperf3, sockperf and UCX; BENCH_ARGS passes flags
 	go run ./internal/cmd/compare $(BENCH_ARGS)

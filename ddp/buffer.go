@@ -23,8 +23,8 @@ type Buffer struct {
 	// Aside has the bytes of a message that took the buffer's turn, but not its memory.
 	Aside [AsideSize]byte
 
-	placed coverage
-	aside  bool
+	placed       coverage
+	begun, aside bool
 }
 
 // Reset empties the buffer and keeps its storage.
@@ -32,7 +32,7 @@ func (b *Buffer) Reset() {
 	for i := range b.Spans {
 		b.Spans[i] = Span{}
 	}
-	b.Spans, b.Size = b.Spans[:0], 0
+	b.Spans, b.Size, b.begun = b.Spans[:0], 0, false
 	b.placed.reset()
 }
 

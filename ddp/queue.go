@@ -97,7 +97,7 @@ func (q *Queue) fit(b *Buffer, h *Header, size int) error {
 
 // account notes a segment in the sender's order, and checks that a last one completes its message.
 func (q *Queue) account(b *Buffer, h *Header, size int, aside bool) error {
-	changed := aside != b.aside && !b.placed.is(0)
+	changed := aside != b.aside && b.begun
 	b.aside = aside
 	switch {
 	case changed:
@@ -115,6 +115,3 @@ func (q *Queue) account(b *Buffer, h *Header, size int, aside bool) error {
 	}
 	return nil
 }
-
-// partial reports whether the next message has begun to arrive.
-func (q *Queue) partial() bool { return q.Len() > 0 && !q.buffers.Front().placed.is(0) }

@@ -58,6 +58,7 @@ type Receiver struct {
 	header Header // of the segment in hand
 	next   uint64 // the first sequence number not yet taken in order
 	early  reorder
+	begun  int // messages that have a Buffer, and lack their last segment
 	// stalled is set while the next segment is held for want of a buffer, and impatient while
 	// it has its last try.
 	stalled, impatient bool
@@ -96,12 +97,7 @@ func (r *Receiver) Resume(giveUp bool) (moved bool, err error) {
 
 // Partial reports whether the end of the stream would now cut a message short.
 func (r *Receiver) Partial() bool {
-	for _, q := range r.Queues {
-		if q.partial() {
-			return true
-		}
-	}
-	return r.writing || len(r.early.held) > 0
+	return r.begun > 0 || r.writing || len(r.early.held) > 0
 }
 
 // take handles the next segment in the sender's order. If that was placed early, segment is
@@ -163,11 +159,23 @@ func (r *Receiver) takeUntagged(h *Header, aside bool, payload []byte, size int)
 	if err := q.account(b, h, size, aside); err != nil {
 		return err
 	}
+	r.follow(b, h)
 	if err := b.Write(h.Offset, payload); err != nil || !h.Last {
 		return err
 	}
 	q.Delivered++
 	return r.ULP.Deliver(h, uint32(h.Offset)+uint32(size))
+}
+
+// follow counts the buffers whose message has begun, but not ended.
+func (r *Receiver) follow(b *Buffer, h *Header) {
+	switch {
+	case !h.Last && !b.begun:
+		r.begun++
+	case h.Last && b.begun:
+		r.begun--
+	}
+	b.begun = !h.Last
 }
 
 // takeSolicited places a segment in the range that the ULP named. RFC 5041 5.2 forbids
@@ -182,6 +190,7 @@ func (r *Receiver) takeSolicited(h *Header, sink *Sink, payload []byte, size int
 	case !sink.placed.add(offset, size), h.Last && !sink.placed.is(uint64(sink.Size)):
 		return rule.ReadResponseRange.Errorf("peer's Read Response leaves out some of the %d bytes that the Read asked for", sink.Size)
 	}
+	r.follow(&sink.Buffer, h)
 	if err := sink.Write(offset, payload); err != nil || !h.Last {
 		return err
 	}

@@ -42,6 +42,9 @@ func (s *Scope) Lookup(stag STag) *Region {
 	return s.recent
 }
 
+// Rest forgets the region last used, so that an idle stream keeps no memory alive.
+func (s *Scope) Rest() { s.recent = nil }
+
 // Owns reports whether the region is associated with this stream.
 func (s *Scope) Owns(r *Region) bool {
 	return r.Domain == s.Domain && (r.Stream == nil || r.Stream == s)

@@ -96,5 +96,8 @@ func (s *Sender) unpin(keep int) {
 func (s *Sender) Flush() (drained bool, err error) {
 	drained, err = s.Lower.Flush()
 	s.unpin(0)
+	// An idle stream is to keep no deregistered memory alive.
+	clear(s.pieces[:cap(s.pieces)])
+	clear(s.pinned[:cap(s.pinned)])
 	return drained, err
 }

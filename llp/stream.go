@@ -9,6 +9,12 @@ type Sink interface {
 	Segment(seq uint64, segment []byte) error
 }
 
+// Lingerer is a [Stream] whose last bytes would be lost if the process ended right after Close.
+type Lingerer interface {
+	// Linger follows Close, and waits for a bounded time until the peer has those bytes.
+	Linger()
+}
+
 // Stream is one reliable, bidirectional stream of DDP segments. No method blocks, and the
 // caller makes one call at a time.
 type Stream interface {

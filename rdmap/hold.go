@@ -19,7 +19,7 @@ func (s *Stream) Resume(giveUp bool) (moved bool) {
 		return false
 	}
 	moved, err := s.receiver.Resume(giveUp)
-	if err != nil {
+	if s.receiver.Scope.Rest(); err != nil {
 		s.failReceiving(err)
 	}
 	return moved

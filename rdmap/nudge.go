@@ -4,10 +4,11 @@ import "github.com/iwarp/iwarp/ddp"
 
 // Nudge sends a zero-length Write, which has no effect at the peer (RFC 5041 7.1), unless other
 // bytes are on their way. It passes the send queue, which may be waiting for the peer. It sends
-// nothing, and reports false, once the peer has been heard or the stream can no longer send.
+// nothing, and reports false, if nothing else has been sent, if the peer has been heard, or if the
+// stream can no longer send.
 // Transmit must follow.
 func (s *Stream) Nudge() (silent bool) {
-	if s.heard || s.state == Idle || s.err != nil || s.writeClosed {
+	if s.heard || s.next == 0 && s.sending == fromNowhere || s.err != nil || s.writeClosed {
 		return false
 	}
 	if s.sending == fromNowhere && !s.wantsWrite {

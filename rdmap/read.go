@@ -25,7 +25,9 @@ func (s *Stream) deliverReadRequest(h *ddp.Header, size uint32) (err error) {
 	switch {
 	case s.AwaitsRTR() && !rtr:
 		return s.notRTR(OpReadRequest, r.request.Size)
-	case !rtr:
+	case rtr:
+		r.free = true
+	default:
 		err = s.checkDepth()
 	}
 	if err == nil && r.request.Size > 0 {
@@ -39,11 +41,15 @@ func (s *Stream) deliverReadRequest(h *ddp.Header, size uint32) (err error) {
 
 // checkDepth enforces IRD, which Reads and atomics share (RFC 7306 5.2).
 func (s *Stream) checkDepth() error {
-	if s.responses.Len() < s.inboundCapacity() {
+	outstanding := s.responses.Len()
+	if outstanding > 0 && s.responses.Front().free {
+		outstanding--
+	}
+	if outstanding < s.inboundCapacity() {
 		return nil
 	}
 	return rule.ReadDepth.Errorf("peer has %d Reads and atomics outstanding, but this end's inbound Read depth (IRD) is %d",
-		s.responses.Len()+1, s.params.IRD)
+		outstanding+1, s.params.IRD)
 }
 
 func (s *Stream) queueResponse(r *response) {

@@ -21,6 +21,7 @@ func (s *Stream) Receive() int {
 		sink = discard{}
 	}
 	n, err := s.lower.Receive(sink)
+	s.receiver.Scope.Rest()
 	switch {
 	case err == nil:
 	case errors.Is(err, rule.ConnectionLost):

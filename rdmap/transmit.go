@@ -16,6 +16,7 @@ const (
 // response is a Read or Atomic Request that has been validated, and waits to be answered.
 type response struct {
 	op      Opcode
+	free    bool // it takes none of the Read depth
 	request ReadRequest
 	atomic  AtomicRequest
 	msn     uint32

@@ -40,6 +40,9 @@ func (qp *QP) Start(lower llp.Stream, params llp.Params, readyTimeout time.Durat
 	if err := qp.checkIdle(); err != nil {
 		return err
 	}
+	if lower == nil {
+		return invalid("the lower layer is nil")
+	}
 	if fd := lower.Descriptor(); fd >= 0 {
 		var err error
 		if qp.member, err = qp.group.Add(fd, (*driver)(qp)); err != nil {
@@ -84,7 +87,8 @@ func (qp *QP) checkIdle() error {
 
 // Disconnect closes the connection gracefully. It finishes what has been posted, waits for the
 // peer to close too, and flushes the receives. If ctx ends first, the connection is reset. The
-// result is nil if the connection has ended without a failure, now or before.
+// result is nil if the connection has ended without a failure, now or before. A peer that closes
+// first answers no more Reads: those, and the requests behind them, are flushed all the same.
 func (qp *QP) Disconnect(ctx context.Context) error {
 	var stream *rdmap.Stream
 	var ended <-chan struct{}
@@ -195,6 +199,9 @@ func (qp *QP) release() {
 		qp.member.Remove()
 	}
 	qp.lower.Close(qp.abort)
+	if lower, ok := qp.lower.(llp.Lingerer); ok {
+		qp.pd.device.background.Go(lower.Linger)
+	}
 	qp.lower, qp.member = nil, nil
 	close(qp.ended)
 	qp.pd.device.background.Done()
