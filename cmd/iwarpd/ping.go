@@ -89,7 +89,9 @@ func (c *pingCommand) run(ctx context.Context, r *rnic, args []string) error {
 	defer stop()
 	r.options.ConnectTimeout, r.options.ReplyTimeout = c.timeout, c.timeout
 	client, err := rping.Dial(ctx, r.device, address, r.options, c.size)
-	if err != nil {
+	if isA[*cm.TimeoutError](err) {
+		return withHint(blame(err), "check the address and any firewall, or wait longer with --timeout")
+	} else if err != nil {
 		return blame(err)
 	}
 	defer client.Close()

@@ -43,11 +43,11 @@ func (*sizeValue) Type() string     { return "size" }
 // durationValue is a flag of time, which is never negative. A bare number is seconds.
 type durationValue time.Duration
 
-var durationUnits = strings.NewReplacer(
-	" ", "", "seconds", "s", "second", "s", "secs", "s", "sec", "s", "minutes", "m", "minute", "m", "mins", "m", "min", "m")
+// longUnit matches a unit that is set off or spelt out, as in "2 s" and "1min".
+var longUnit = regexp.MustCompile(` *(?:([mu]?s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:ours?)?) *`)
 
 func (d *durationValue) Set(typed string) error {
-	typed = durationUnits.Replace(strings.ToLower(strings.TrimSpace(typed)))
+	typed = longUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(typed)), "$1$2$3")
 	if strings.Trim(typed, "0123456789.") == "" {
 		typed += "s"
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/iwarp/iwarp/internal/bench"
+	"github.com/iwarp/iwarp/internal/text"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -70,7 +71,7 @@ func (s *server) answer(ctx context.Context, request *cm.Request) {
 		err = service.serve(ctx, s.device, c)
 		<-s.seats
 	default:
-		err = fmt.Errorf("the server is at its limit of %d connections; try later, or raise its --max-connections", cap(s.seats))
+		err = fmt.Errorf("the server is at its limit of %s; try later, or raise its --max-connections", text.Count(cap(s.seats), "connection"))
 		err = errors.Join(err, request.Reject(ctx, cm.Answer{PrivateData: []byte(err.Error())}))
 	}
 	c.ended(ctx, err)
