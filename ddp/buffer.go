@@ -52,10 +52,12 @@ func (b *Buffer) Write(offset uint64, payload []byte) error {
 			offset -= size
 			continue
 		}
+		target := span.Bytes[offset:]
+		span.Region.Announce(target[:min(len(target), len(payload))], false)
 		if !span.Region.Pin() {
 			return ErrRevoked
 		}
-		payload = payload[copy(span.Bytes[offset:], payload):]
+		payload = payload[copy(target, payload):]
 		span.Region.Unpin()
 		offset = 0
 	}

@@ -247,6 +247,7 @@ func (r *Receiver) followWrite(h *Header, span Span) error {
 
 // place copies a tagged segment's payload to its resolved span.
 func (r *Receiver) place(seq uint64, h *Header, span Span, payload []byte) error {
+	span.Region.Announce(span.Bytes, true)
 	if !span.Region.Pin() {
 		return rule.STagValid.Errorf("peer's Write names STag %v, which has just been invalidated", h.STag)
 	}

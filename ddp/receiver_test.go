@@ -111,7 +111,9 @@ func TestBadSegmentsAreRefusedBeforePlacement(t *testing.T) {
 	empty := s.register(domain, ddp.RemoteWrite, 0, 0).STag
 	s.post(10)
 	s.post(10)
-	write := func(stag ddp.STag, offset uint64, size int) peer.Segment { return peer.Write(stag, offset, counting(size)) }
+	write := func(stag ddp.STag, offset uint64, size int) peer.Segment {
+		return peer.Write(stag, offset, counting(size))
+	}
 	version := func(v uint8) func(*peer.Segment) { return func(s *peer.Segment) { s.Version = v } }
 	for name, c := range map[string]struct {
 		segment peer.Segment

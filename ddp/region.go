@@ -33,6 +33,9 @@ type Region struct {
 	Bytes []byte
 	// Stream is the only one that may use the STag, or nil for all of the domain's.
 	Stream *Scope
+	// Placing, if set, is told of bytes that are about to be changed. unasked means by a Write or
+	// an atomic operation, for which nothing was posted.
+	Placing func(bytes []byte, unasked bool)
 
 	pins    atomic.Int32 // negative while pending, and once revoked
 	parent  *Region      // of a window
@@ -70,6 +73,13 @@ func (r *Region) root() *Region {
 		return r.parent
 	}
 	return r
+}
+
+// Announce precedes the Pin for a change to bytes. A nil region is private memory.
+func (r *Region) Announce(bytes []byte, unasked bool) {
+	if r != nil && r.Placing != nil {
+		r.Placing(bytes, unasked)
+	}
 }
 
 // Pin keeps the region from being revoked until Unpin, or returns false if it already is.

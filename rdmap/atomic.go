@@ -53,6 +53,7 @@ func wordOf(span ddp.Span) *uint64 { return (*uint64)(unsafe.Pointer(unsafe.Slic
 // its effect (RFC 7306 7). The processor's own instruction makes it atomic among all streams.
 func (s *Stream) beginAtomicResponse(r *response) error {
 	target := r.source[0]
+	target.Region.Announce(target.Bytes, true)
 	if !target.Region.Pin() {
 		return ddp.ErrRevoked
 	}

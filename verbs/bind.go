@@ -1,7 +1,6 @@
 package verbs
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -21,7 +20,7 @@ type Bind struct {
 	// Access has the rights. A window takes only remote reading, writing and atomics.
 	Access Access
 	// STag is the new STag, if the application wants to choose it: the present one with another
-	// key. With 0 the key is random, and differs from the last.
+	// key. With 0 the key is random, and differs from the last 128.
 	STag STag
 }
 
@@ -51,7 +50,7 @@ func (qp *QP) checkBind(op Opcode, b *Bind) error {
 	switch present := t.region.Load().STag; {
 	case t.pd != qp.pd || b.MR != nil && b.MR.pd != qp.pd:
 		return invalid("the MW or MR of the %v belongs to another PD than the QP", op)
-	case t.isClosed():
+	case t.isClosed() || b.MR != nil && b.MR.isClosed():
 		return fmt.Errorf("the MW or MR of the %v is %w", op, ErrClosed)
 	case b.STag != 0 && b.STag != present.WithKey(b.STag.Key()):
 		return invalid("STag %v differs from the present %v in more than its key, the low byte", b.STag, present)
@@ -95,12 +94,8 @@ type binding struct {
 // prepareBind makes the new region at once, so that later requests can name it.
 func (qp *QP) prepareBind(op Opcode, b *Bind) *binding {
 	t := b.target(op)
-	region := &ddp.Region{STag: b.STag, Domain: &qp.pd.domain, Access: b.Access, Base: b.Base, Bytes: b.Buf[:len(b.Buf):len(b.Buf)]}
-	for present := t.region.Load().STag; b.STag == 0 && (region.STag == 0 || region.STag == present); {
-		var key [1]byte
-		_, _ = rand.Read(key[:]) // never fails
-		region.STag = present.WithKey(key[0])
-	}
+	region := &ddp.Region{STag: t.nextSTag(b.STag), Domain: &qp.pd.domain, Access: b.Access, Base: b.Base, Bytes: b.Buf[:len(b.Buf):len(b.Buf)]}
+	qp.pd.device.watch(region)
 	if op == OpBindMW && b.MW.kind == MWType2 {
 		region.Access |= AccessRemoteInvalidate
 	}

@@ -54,6 +54,7 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	cq := &CQ{device: d, size: size, closed: make(chan struct{})}
 	cq.waiters.arrived, cq.solicitedWaiters.arrived = make(chan struct{}, 1), make(chan struct{}, 1)
 	cq.groups.Store(new([]*engine.Group))
+	d.options.Auditor.opened(cq, kindCQ)
 	return cq, nil
 }
 
@@ -118,6 +119,9 @@ func (cq *CQ) take(wcs []WC) int {
 	queue.free(slots)
 	cq.publish()
 	cq.mu.Unlock()
+	if a := cq.device.options.Auditor; a != nil {
+		a.polled(wcs[:n])
+	}
 	return n
 }
 
@@ -189,10 +193,17 @@ func (cq *CQ) Close() error {
 	if err == nil && cq.checkOpen() == nil {
 		close(cq.closed)
 		cq.device.cqs--
+		cq.device.options.Auditor.closed(cq)
 		cq.device.events.drop(Event{CQ: cq})
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
 		cq.notification.withdraw()
+		// Nobody need poll what is left, and an SRQ must not lose its slots to that.
+		for i := cq.entries.Head(); i != cq.entries.Tail(); i++ {
+			entry := cq.entries.At(i)
+			entry.QP.queueOf(entry.Op).free(entry.slots)
+			entry.slots = 0
+		}
 	}
 	return err
 }

@@ -52,6 +52,8 @@ type DeviceOptions struct {
 	// ReceiveWait is the default of [QPConfig].ReceiveWait. With 0, a Send that finds no receive
 	// terminates the connection at once, as on hardware.
 	ReceiveWait time.Duration
+	// Auditor, if set, looks for the mistakes that hardware punishes at random.
+	Auditor *Auditor
 }
 
 // Device is one software RNIC. A process may open any number.
@@ -75,6 +77,9 @@ func Open(options DeviceOptions) (*Device, error) {
 	if err := cmp.Or(notNegative("CloseTimeout", options.CloseTimeout), notNegative("ReceiveWait", options.ReceiveWait)); err != nil {
 		return nil, err
 	}
+	if options.Auditor != nil && options.Auditor.Report == nil {
+		return nil, invalid("the Auditor has no Report function")
+	}
 	options.CloseTimeout = cmp.Or(options.CloseTimeout, DefaultCloseTimeout)
 	return &Device{options: options, limits: defaultLimits}, nil
 }
@@ -94,6 +99,13 @@ func (d *Device) Close() error {
 		d.background.Wait()
 	}
 	return err
+}
+
+// watch lets the auditor, if any, see what is placed in a new region.
+func (d *Device) watch(region *ddp.Region) {
+	if a := d.options.Auditor; a != nil {
+		region.Placing = func(bytes []byte, unasked bool) { a.placing(d, bytes, unasked) }
+	}
 }
 
 // adopt counts a new child of the device.

@@ -161,6 +161,9 @@ func (qp *QP) windDown() {
 	state := qp.stream.State()
 	if state >= rdmap.Draining && !qp.hasStopped {
 		qp.hasStopped = true
+		if a := qp.pd.device.options.Auditor; a != nil {
+			a.stopped(qp)
+		}
 		qp.announceStop()
 		close(qp.stopped)
 		if qp.lower == nil {

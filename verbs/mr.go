@@ -61,7 +61,7 @@ func (pd *PD) RegisterMRAt(buf []byte, base uint64, access Access) (*MR, error) 
 		return nil, err
 	}
 	mr := new(MR)
-	if err := mr.open(pd, &pd.mrs, &ddp.Region{Access: access, Base: base, Bytes: buf[:len(buf):len(buf)]}); err != nil {
+	if err := mr.open(mr, kindMR, pd, &pd.mrs, &ddp.Region{Access: access, Base: base, Bytes: buf[:len(buf):len(buf)]}); err != nil {
 		return nil, err
 	}
 	return mr, nil
@@ -71,7 +71,7 @@ func (pd *PD) RegisterMRAt(buf []byte, base uint64, access Access) (*MR, error) 
 // after each invalidation.
 func (pd *PD) AllocMR() (*MR, error) {
 	mr := &MR{fast: true}
-	if err := mr.open(pd, &pd.mrs, unbound()); err != nil {
+	if err := mr.open(mr, kindMR, pd, &pd.mrs, unbound()); err != nil {
 		return nil, err
 	}
 	return mr, nil
@@ -113,8 +113,14 @@ func (mr *MR) Slice(from, to int) SGE { return SGE{mr.Bytes()[from:to], mr} }
 
 // LoadByte reads Bytes()[index] while a Write may be changing it. A Write's last byte lands
 // last: once that shows its new value here, the bytes before it can be read as usual.
-func (mr *MR) LoadByte(index int) byte { return mr.region.Load().LoadByte(index) }
+func (mr *MR) LoadByte(index int) byte {
+	b := mr.region.Load().LoadByte(index)
+	if a := mr.pd.device.options.Auditor; a != nil {
+		a.answered()
+	}
+	return b
+}
 
 // Close deregisters a region that has no window bound. Once it returns, the RNIC neither reads
 // nor writes the memory; a posted request that still needs it fails, and its QP with it.
-func (mr *MR) Close() error { return mr.close(&mr.pd.mrs) }
+func (mr *MR) Close() error { return mr.close(mr, &mr.pd.mrs) }

@@ -25,7 +25,7 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 		return nil, invalid("there is no memory window of type %d", kind)
 	}
 	mw := &MW{kind: kind}
-	if err := mw.open(pd, &pd.mws, unbound()); err != nil {
+	if err := mw.open(mw, kindMW, pd, &pd.mws, unbound()); err != nil {
 		return nil, err
 	}
 	return mw, nil
@@ -42,4 +42,4 @@ func (mw *MW) STag() STag { return mw.region.Load().STag }
 func (mw *MW) Remote() RemoteBuffer { return mw.remote() }
 
 // Close destroys the window. Once it returns, the peer has no access through it.
-func (mw *MW) Close() error { return mw.close(&mw.pd.mws) }
+func (mw *MW) Close() error { return mw.close(mw, &mw.pd.mws) }

@@ -117,7 +117,11 @@ func (cq *CQ) Notify(solicitedOnly bool, call func()) error {
 	solicitedOnly = solicitedOnly && (cq.notification.call == nil || cq.notification.solicitedOnly)
 	cq.notification.withdraw()
 	cq.notification = notification{call, solicitedOnly, groups}
-	return cq.checkOpen()
+	err := cq.checkOpen()
+	if err != nil {
+		cq.notification.withdraw()
+	}
+	return err
 }
 
 func (n *notification) withdraw() {

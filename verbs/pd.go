@@ -21,7 +21,9 @@ func (d *Device) AllocPD() (*PD, error) {
 	if err := d.adopt(&d.pds); err != nil {
 		return nil, err
 	}
-	return &PD{device: d, domain: ddp.Domain{Table: &d.stags}}, nil
+	pd := &PD{device: d, domain: ddp.Domain{Table: &d.stags}}
+	d.options.Auditor.opened(pd, kindPD)
+	return pd, nil
 }
 
 // Device is the device that the PD belongs to.
@@ -43,6 +45,7 @@ func (pd *PD) Close() error {
 	if err == nil && !pd.closed {
 		pd.closed = true
 		pd.device.pds--
+		pd.device.options.Auditor.closed(pd)
 	}
 	return err
 }

@@ -20,6 +20,9 @@ func (qp *QP) PostSend(wrs ...SendWR) (n int, err error) {
 			break
 		}
 		qp.enqueueSend(&wrs[n])
+		if a := qp.pd.device.options.Auditor; a != nil {
+			a.postedSend(qp, &wrs[n])
+		}
 		size += int(min(length, gatherLimit)) + gatherOverhead
 	}
 	if n > 0 {

@@ -55,6 +55,8 @@ func (qp *QP) transmit() (activity engine.Activity) {
 	}
 	if qp.stream.Stalled() {
 		qp.awaitReceive()
+	} else if qp.receiveTimer != nil {
+		qp.endWait()
 	}
 	if qp.stream.State() > rdmap.Running {
 		qp.windDown()

@@ -66,7 +66,9 @@ func (s *slots) full() bool { return s.used() >= s.depth }
 type workQueue struct {
 	slots
 	shared *slots // of the SRQ
-	cq     *CQ
+	// starved is the QP while a Send of its peer waits for a part of its SRQShare to be freed.
+	starved atomic.Pointer[QP]
+	cq      *CQ
 	// silent counts the requests that have completed unsignalled since the last completion.
 	silent uint32
 	done   []completion // not yet in the CQ
@@ -78,6 +80,9 @@ func (q *workQueue) free(slots uint32) {
 	}
 	if q.freed.Add(slots); q.shared != nil {
 		q.shared.freed.Add(slots)
+		if qp := q.starved.Swap(nil); qp != nil {
+			go qp.retryReceive() // the caller has the CQ's lock, which comes after the QP's
+		}
 	}
 }
 
@@ -109,6 +114,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	pd.domain.Streams.Add(1)
 	config.SendCQ.qps++
 	config.RecvCQ.qps++
+	device.options.Auditor.opened(qp, kindQP)
 	return qp, nil
 }
 
@@ -165,6 +171,7 @@ func (qp *QP) Close() error {
 		qp.pd.domain.Streams.Add(-1)
 		qp.send.cq.qps--
 		qp.recv.cq.qps--
+		qp.pd.device.options.Auditor.closed(qp)
 		qp.pd.device.events.drop(Event{QP: qp})
 		if srq := qp.config.SRQ; srq != nil {
 			srq.forget(qp)

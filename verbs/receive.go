@@ -18,6 +18,9 @@ func (qp *QP) PostRecv(wrs ...RecvWR) (n int, err error) {
 		b := qp.stream.PostReceive()
 		b.ID = wr.ID
 		addList(b, wr.SGL)
+		if a := qp.pd.device.options.Auditor; a != nil {
+			a.postedReceive(qp, &qp.recv.slots, wr)
+		}
 	}
 	if qp.stream.Err() != nil || qp.stream.Stalled() {
 		qp.resume(false)
@@ -55,7 +58,10 @@ func (qp *QP) SetReceiveWait(wait time.Duration) error {
 	}
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
-	qp.config.ReceiveWait, qp.stream.Receives().Patient = wait, wait > 0
+	qp.config.ReceiveWait = wait
+	if !qp.stream.Stalled() { // or else endWait does it
+		qp.stream.Receives().Patient = wait > 0
+	}
 	return nil
 }
 
@@ -75,11 +81,17 @@ func (qp *QP) awaitReceive() {
 
 // resume lets a Send that waits for a receive try again. transmit must follow.
 func (qp *QP) resume(giveUp bool) {
-	if !qp.stream.Resume(giveUp) {
-		return
+	if qp.stream.Resume(giveUp) {
+		qp.endWait()
 	}
+}
+
+func (qp *QP) retryReceive() { qp.change(func() { qp.resume(false) }) }
+
+// endWait follows a Send that waits no more, whether it has its receive or the stream has stopped.
+func (qp *QP) endWait() {
 	qp.receiveTimer.Stop()
-	qp.receiveTimer = nil
+	qp.receiveTimer, qp.stream.Receives().Patient = nil, qp.config.ReceiveWait > 0
 	// Without a descriptor, nothing announces again what arrived meanwhile.
 	for more := qp.member == nil; more; {
 		more = qp.stream.Receive() > 0

@@ -46,7 +46,9 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 		return nil, err
 	}
 	pd.srqs++
-	return &SRQ{pd: pd, config: config, slots: slots{depth: uint32(config.MaxRecvWR)}, waiting: map[*QP]struct{}{}}, nil
+	s := &SRQ{pd: pd, config: config, slots: slots{depth: uint32(config.MaxRecvWR)}, waiting: map[*QP]struct{}{}}
+	pd.device.options.Auditor.opened(s, kindSRQ)
+	return s, nil
 }
 
 // PostRecv is [QP.PostRecv] for the shared queue.
@@ -64,6 +66,9 @@ func (s *SRQ) PostRecv(wrs ...RecvWR) (n int, err error) {
 		b := s.receives.Post()
 		b.ID = wr.ID
 		addList(b, wr.SGL)
+		if a := s.pd.device.options.Auditor; a != nil {
+			a.postedReceive(nil, &s.slots, wr)
+		}
 	}
 	var waiting map[*QP]struct{}
 	if len(s.waiting) > 0 {
@@ -71,7 +76,7 @@ func (s *SRQ) PostRecv(wrs ...RecvWR) (n int, err error) {
 	}
 	s.mu.Unlock()
 	for qp := range waiting {
-		qp.change(func() { qp.resume(false) })
+		qp.retryReceive()
 	}
 	return n, err
 }
@@ -82,25 +87,34 @@ func (qp *QP) refill() (refusal string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case qp.config.SRQShare > 0 && qp.recv.full(): // RFC 5042 6.4.3.1
-		refusal = fmt.Sprintf("the QP holds its whole SRQShare of %d receives", qp.config.SRQShare)
+	case qp.holdsWholeShare(): // RFC 5042 6.4.3.1
+		return fmt.Sprintf("the QP holds its whole SRQShare of %d receives", qp.config.SRQShare)
 	case s.receives.Len() == 0:
-		refusal = "the shared receive queue is empty"
-	default:
-		// Swapping keeps both buffers' storage in use.
-		own, shared := qp.stream.PostReceive(), s.receives.Take()
-		*own, *shared = *shared, *own
-		qp.recv.posted++
-		if s.receives.Len() < s.limit {
-			s.limit = 0
-			s.pd.device.events.add(Event{Type: EventSRQLimit, SRQ: s})
+		if qp.stream.Receives().Patient {
+			s.waiting[qp] = struct{}{}
 		}
-		return ""
+		return "the shared receive queue is empty"
 	}
-	if qp.config.ReceiveWait > 0 {
-		s.waiting[qp] = struct{}{}
+	// Swapping keeps both buffers' storage in use.
+	own, shared := qp.stream.PostReceive(), s.receives.Take()
+	*own, *shared = *shared, *own
+	qp.recv.posted++
+	if s.receives.Len() < s.limit {
+		s.limit = 0
+		s.pd.device.events.add(Event{Type: EventSRQLimit, SRQ: s})
 	}
-	return refusal
+	return ""
+}
+
+// holdsWholeShare also asks the poll that frees some of the share to let a waiting Send go on.
+func (qp *QP) holdsWholeShare() bool {
+	if qp.config.SRQShare == 0 || !qp.recv.full() {
+		return false
+	}
+	if qp.stream.Receives().Patient {
+		qp.recv.starved.Store(qp)
+	}
+	return qp.recv.full() // a poll may have come in between
 }
 
 // forget drops a QP that has closed.
@@ -162,6 +176,7 @@ func (s *SRQ) Close() error {
 	err := inUse("SRQ", child{s.qps, "QP"})
 	if err == nil && !s.closed.Swap(true) {
 		s.pd.srqs--
+		device.options.Auditor.closed(s)
 		device.events.drop(Event{SRQ: s})
 	}
 	return err
