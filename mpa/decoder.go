@@ -13,16 +13,30 @@ type Decoder struct {
 	Offset uint64
 }
 
+// Measure gives the size of the FPDU at the start of b, or 0 if b holds only a part of it.
+func (d *Decoder) Measure(b []byte) int {
+	_, size := d.measure(b)
+	return size
+}
+
+func (d *Decoder) measure(b []byte) (length, size int) {
+	at := d.lengthAt(d.Offset)
+	if len(b) < at+lengthSize {
+		return 0, 0
+	}
+	length = int(binary.BigEndian.Uint16(b[at:]))
+	if size = d.WireSize(d.Offset, length); len(b) < size {
+		return 0, 0
+	}
+	return length, size
+}
+
 // Next decodes the FPDU at the start of b and returns its size, or 0 if b holds only a part of
 // it. The ULPDU shares b, in which markers are overwritten. An FPDU that fails verification is
 // consumed too, and its ULPDU comes back with the error, unfit for placement.
 func (d *Decoder) Next(b []byte) (ulpdu []byte, size int, err error) {
-	at := d.lengthAt(d.Offset)
-	if len(b) < at+lengthSize {
-		return nil, 0, nil
-	}
-	length := int(binary.BigEndian.Uint16(b[at:]))
-	if size = d.WireSize(d.Offset, length); len(b) < size {
+	length, size := d.measure(b)
+	if size == 0 {
 		return nil, 0, nil
 	}
 	// RFC 5044 4.4: the CRC covers padding and markers as they were sent.

@@ -29,7 +29,7 @@ var _ llp.Stream = (*Stream)(nil)
 
 // NewStream takes over conn, even if it fails, once the start-up frames have been exchanged.
 func NewStream(conn net.Conn, session Session) (*Stream, error) {
-	adopted, err := socket.Adopt(conn)
+	adopted, err := adopt(conn)
 	if err != nil {
 		return nil, err
 	}

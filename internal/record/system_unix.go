@@ -1,0 +1,21 @@
+//go:build unix
+
+package record
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const errnoReset = unix.ECONNRESET
+
+// claim keeps other recorders out of f until it is closed, and other users for good.
+func claim(f *os.File) error {
+	// A file system that has no locks can still be recorded to.
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return errBusy
+	}
+	return f.Chmod(0o600)
+}

@@ -1,0 +1,73 @@
+package mpa
+
+import (
+	"net"
+
+	"github.com/iwarp/iwarp/internal/socket"
+)
+
+// Watcher hears of all that passes through a connection.
+type Watcher interface {
+	// Sending comes before a write, and SendFailed after one that failed.
+	Sending(pieces ...[]byte)
+	SendFailed(unsent int, err error)
+	// Received has the result of a read.
+	Received(b []byte, err error)
+	CloseWrite()
+	Close(abort bool)
+}
+
+// Watched is a wrapper that only tells a Watcher what passes. [NewStream] takes over the
+// connection inside it, so that this behaves as it does unwatched.
+type Watched interface {
+	NetConn() net.Conn
+	Watcher() Watcher
+}
+
+type watched struct {
+	socket.Conn
+	watcher Watcher
+}
+
+func adopt(outer net.Conn) (socket.Conn, error) {
+	wrapper, ok := outer.(Watched)
+	if !ok {
+		return socket.Adopt(outer)
+	}
+	conn, err := adopt(wrapper.NetConn())
+	if err != nil {
+		wrapper.Watcher().Close(false)
+		return nil, err
+	}
+	return &watched{conn, wrapper.Watcher()}, nil
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	w.watcher.Received(p[:n], err)
+	return n, err
+}
+
+func (w *watched) Write(pieces [][]byte) (bool, error) {
+	w.watcher.Sending(pieces...)
+	return w.sent(w.Conn.Write(pieces))
+}
+
+func (w *watched) Flush() (bool, error) { return w.sent(w.Conn.Flush()) }
+
+func (w *watched) sent(drained bool, err error) (bool, error) {
+	if err != nil {
+		w.watcher.SendFailed(0, err)
+	}
+	return drained, err
+}
+
+func (w *watched) CloseWrite() error {
+	w.watcher.CloseWrite()
+	return w.Conn.CloseWrite()
+}
+
+func (w *watched) Close(abort bool) {
+	w.watcher.Close(abort)
+	w.Conn.Close(abort)
+}
