@@ -16,7 +16,7 @@ type benchJSON struct {
 	Mode              bench.Mode      `json:"mode"`
 	Wait              bench.Wait      `json:"wait"`
 	Size              int             `json:"size"`
-	QPs               int             `json:"qps"`
+	QueuePairs        int             `json:"qps"`
 	Depth             int             `json:"depth"`
 	Verified          bool            `json:"verified"`
 	Messages          uint64          `json:"messages"`
@@ -39,7 +39,7 @@ func newBenchJSON(address string, r *bench.Result) benchJSON {
 	c := &r.Config
 	return benchJSON{
 		Address: address, Connection: newConnectionJSON(r.Conn),
-		Op: c.Op, Mode: c.Mode, Wait: c.Wait, Size: c.Size, QPs: c.QPs, Depth: c.Depth, Verified: c.Verify,
+		Op: c.Op, Mode: c.Mode, Wait: c.Wait, Size: c.Size, QueuePairs: c.QPs, Depth: c.Depth, Verified: c.Verify,
 		Messages: r.Messages, Seconds: r.Elapsed.Seconds(), BytesPerSecond: r.BytesPerSecond(), MessagesPerSecond: r.MessagesPerSecond(),
 		LatencyMin: microseconds(r.Min), LatencyP50: microseconds(r.P50), LatencyP99: microseconds(r.P99), LatencyMax: microseconds(r.Max),
 	}

@@ -49,7 +49,7 @@ func TestAddressesAsTyped(t *testing.T) {
 	for typed, want := range map[string]string{
 		"host":                 "host:7174",
 		"host:":                "host:7174",
-		" host:9000\r\n":       "host:9000",
+		"\thost:9000\r\n":      "host:9000",
 		"9000":                 "127.0.0.1:9000",
 		":9000":                "127.0.0.1:9000",
 		"0.0.0.0":              "0.0.0.0:7174",
