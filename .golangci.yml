@@ -109,6 +109,8 @@ linters:
             - github.com/iwarp/iwarp/rdmap$
             - github.com/iwarp/iwarp/internal/buffer$
             - github.com/iwarp/iwarp/internal/engine$
+            - github.com/iwarp/iwarp/internal/record$
+            - github.com/iwarp/iwarp/profile$
             - github.com/iwarp/iwarp/internal/ring$
         cm:
           list-mode: strict
@@ -120,6 +122,28 @@ linters:
             - github.com/iwarp/iwarp/mpa$
             - github.com/iwarp/iwarp/sctpadapt
             - github.com/iwarp/iwarp/verbs$
+            - github.com/iwarp/iwarp/profile$
+            - github.com/iwarp/iwarp/portmap$
+            - github.com/iwarp/iwarp/internal/record$
+        profile:
+          list-mode: strict
+          files: ["${base-path}/profile/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/iwarp/iwarp/llp$
+            - github.com/iwarp/iwarp/rdmap$
+        portmap:
+          list-mode: strict
+          files: ["${base-path}/portmap/**", "!$test"]
+          allow: [$gostd]
+        record:
+          list-mode: strict
+          files: ["${base-path}/internal/record/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys/
+            - github.com/iwarp/iwarp/mpa$
+            - github.com/iwarp/iwarp/sctpadapt$
         helpers:
           list-mode: strict
           files: ["${base-path}/internal/{buffer,engine,ring,socket}/**", "!$test"]

@@ -2,7 +2,6 @@ package record
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -114,7 +113,7 @@ func (a *Association) Receive(handle func(sctpadapt.Chunk)) error {
 			f.shutdown(a.role)
 		case err == nil:
 			f.shutdown(peer)
-		case errors.Is(err, sctpadapt.ErrAborted):
+		case isReset(err):
 			f.abort(peer, "")
 		}
 	})
