@@ -5,7 +5,7 @@
 //	go test ./interop -guest -v -run 'TestRping/IPv6' # once the guest is built
 //
 // Without -guest, the tests that need the guest skip. With it they share one boot, and
-// -guest.keep=DIR keeps their programs, logs and captures.
+// -guest.keep=DIR keeps their programs, logs and captures in DIR/iwarp-guest.
 //
 // # Adding a test
 //

@@ -18,7 +18,7 @@ import (
 
 var (
 	useGuest = flag.Bool("guest", false, "boot the Linux guest, and run the tests that need it")
-	keep     = flag.String("guest.keep", "", "keep the guest's programs, logs and captures in this `folder`")
+	keep     = flag.String("guest.keep", "", "keep the guest's programs, logs and captures under this `folder`")
 
 	// isGuest tells that this process runs inside the guest.
 	isGuest = os.Getenv("SIWLAB_GUEST") != ""
@@ -33,7 +33,6 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	flag.Func("guest.run", "the same as -run", func(pattern string) error { return flag.Set("test.run", pattern) })
 	flag.Parse()
 	if *useGuest {
 		temporary, err := os.MkdirTemp("", "iwarp-interop")
@@ -41,12 +40,11 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 		defer os.RemoveAll(temporary)
-		job = cmp.Or(*keep, temporary)
+		job = filepath.Join(cmp.Or(*keep, temporary), "iwarp-guest") // prepare empties it
 	}
 	m.Run()
 }
 
-// inGuest is true in the guest. On the host it has the guest run the calling test, which must be a
 // top-level one, reports the result, and returns false if that was a pass.
 func inGuest(t *testing.T, needs ...*need) bool {
 	t.Helper()

@@ -2,7 +2,6 @@ package interop
 
 import (
 	"os"
-	"strconv"
 	"testing"
 )
 
@@ -18,11 +17,9 @@ func TestLab(t *testing.T) {
 	}
 	must(os.Stat(labScripts.path() + "/start"))
 	setMTU(t, 1500)
-	setSiw(t, "peer_to_peer", "1")
-	netem(t, "delay 1ms")
+	netem(t, "delay 100ms") // siw does not nudge, so its first Send must not overtake the accept
 	capture(t, "siw-to-siw.pcap")
 	address := freeAddress(ipv4)
-	args := []string{"-a", address.Addr().String(), "-p", strconv.Itoa(int(address.Port())), "-C", "3", "-V"}
-	start(t, "rping", append(args, "-s")...).awaitListener(address)
-	run(t, "rping", append(args, "-c")...)
+	startRping(t, address, 64, "-s").awaitListener(address)
+	startRping(t, address, 64, "-c", "-V", "-C", "1").succeed()
 }

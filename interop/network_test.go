@@ -39,6 +39,9 @@ func setKernel(t *testing.T, path, value string) {
 		}
 	}
 	old := must(os.ReadFile(path))
+	if _, choice, isList := bytes.Cut(old, []byte("(")); isList { // as in "none (voluntary) full"
+		old, _, _ = bytes.Cut(choice, []byte(")"))
+	}
 	set([]byte(value))
 	t.Cleanup(func() { set(old) })
 }

@@ -76,7 +76,9 @@ func (r *result) report(t *testing.T) {
 	}
 	switch r.action {
 	case "pass":
-		fmt.Fprintf(t.Output(), "%.1f s in the guest\n", r.seconds)
+		if r.seconds >= 1 {
+			fmt.Fprintf(t.Output(), "%.0f s in the guest\n", r.seconds)
+		}
 	case "skip":
 		t.SkipNow()
 	case "fail":

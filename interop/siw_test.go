@@ -29,6 +29,7 @@ const ibvSolicited = 4
 // siwEnd is siw, driven through testdata/peer.c.
 type siwEnd struct {
 	t        *testing.T
+	pid      int
 	commands io.Writer
 	pipe     *os.File
 	answers  *bufio.Scanner
@@ -42,18 +43,28 @@ func newSiwEnd(t *testing.T) *siwEnd {
 	defer stdout.Close()
 	cmd.Stdout = stdout
 	e := &siwEnd{t: t, commands: must(cmd.StdinPipe()), pipe: closing(t, answers), answers: bufio.NewScanner(answers)}
-	startCommand(t, cmd)
+	e.pid = startCommand(t, cmd).cmd.Process.Pid
 	return e
 }
 
 // call has the peer carry out one command, and returns its answer.
 func (e *siwEnd) call(words ...any) string {
 	e.t.Helper()
+	e.begin(words...)
+	return e.answer()
+}
+
+func (e *siwEnd) begin(words ...any) {
+	e.t.Helper()
 	_, err := fmt.Fprintln(e.commands, words...)
 	noError(e.t, err)
+}
+
+func (e *siwEnd) answer() string {
+	e.t.Helper()
 	noError(e.t, e.pipe.SetReadDeadline(time.Now().Add(patience)))
 	if !e.answers.Scan() {
-		e.t.Fatalf("the peer did not answer %v: %v", words, e.answers.Err())
+		e.t.Fatalf("the peer did not answer: %v", e.answers.Err())
 	}
 	return e.answers.Text()
 }

@@ -2,7 +2,7 @@ package rdmap
 
 import "github.com/iwarp/iwarp/ddp"
 
-// Nudge sends a zero-length Write, which has no effect at the peer (RFC 5041 7.1), unless other
+// Nudge sends a zero-length Write, which has no effect at the peer (RFC 5041 5.2), unless other
 // bytes are on their way. It passes the send queue, which may be waiting for the peer. It sends
 // nothing, and reports false, if nothing else has been sent, if the peer has been heard, or if the
 // stream can no longer send.

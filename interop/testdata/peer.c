@@ -1,5 +1,5 @@
 // A libibverbs and librdmacm program under remote control: each line on standard input makes one
-// call, and is answered by one line on standard output. It has one connection at a time.
+// call, and is answered by one line on standard output. It makes one connection.
 // Regions are mapped files, so that the test can fill and inspect them.
 #include <fcntl.h>
 #include <inttypes.h>
@@ -24,7 +24,6 @@ enum { DEPTH = 64, READ_DEPTH = 8, RESOLVE_MS = 60000 };
 static struct rdma_event_channel *events;
 static struct rdma_cm_id *listener, *id;
 static struct ibv_pd *pd;
-static struct ibv_comp_channel *notices;
 static struct ibv_cq *cq;
 
 static char *word(void)
@@ -66,11 +65,8 @@ static struct ibv_sge element(void)
 
 static void create_qp(void)
 {
-	if (!pd) {
-		CHECK(pd = ibv_alloc_pd(id->verbs));
-		CHECK(notices = ibv_create_comp_channel(id->verbs));
-	}
-	CHECK(cq = ibv_create_cq(id->verbs, 2 * DEPTH, NULL, notices, 0));
+	CHECK(pd = ibv_alloc_pd(id->verbs));
+	CHECK(cq = ibv_create_cq(id->verbs, 2 * DEPTH, NULL, NULL, 0));
 	struct ibv_qp_init_attr attr = {
 		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .sq_sig_all = 1,
 		.cap = {.max_send_wr = DEPTH, .max_recv_wr = DEPTH, .max_send_sge = 1, .max_recv_sge = 1}};
@@ -123,13 +119,6 @@ static void do_reject(void)
 }
 
 static void do_disconnect(void) { CHECK(!rdma_disconnect(id)); }
-
-// Forgets the connection, so that another can follow.
-static void do_destroy(void)
-{
-	rdma_destroy_qp(id);
-	CHECK(!ibv_destroy_cq(cq) && !rdma_destroy_id(id));
-}
 
 // Prints the next connection event and its private data. A request gets its QP.
 static void do_event(void)
@@ -190,17 +179,6 @@ static void do_completion(void)
 	printf("%" PRIu32 " %s", wc.byte_len, ibv_wc_status_str(wc.status));
 }
 
-// Asks for notice of the next solicited completion.
-static void do_arm(void) { CHECK(!ibv_req_notify_cq(cq, 1)); }
-
-// Waits for that notice.
-static void do_notice(void)
-{
-	void *context;
-	CHECK(!ibv_get_cq_event(notices, &cq, &context));
-	ibv_ack_cq_events(cq, 1);
-}
-
 int main(void)
 {
 #define COMMAND(name) {#name, do_##name}
@@ -209,8 +187,8 @@ int main(void)
 		void (*run)(void);
 	} commands[] = {
 		COMMAND(listen), COMMAND(resolve), COMMAND(connect), COMMAND(accept), COMMAND(reject),
-		COMMAND(disconnect), COMMAND(destroy), COMMAND(event), COMMAND(register), COMMAND(receive),
-		COMMAND(post), COMMAND(completion), COMMAND(arm), COMMAND(notice), {NULL, NULL},
+		COMMAND(disconnect), COMMAND(event), COMMAND(register), COMMAND(receive),
+		COMMAND(post), COMMAND(completion), {NULL, NULL},
 	};
 	char line[1024];
 
