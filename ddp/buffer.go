@@ -57,8 +57,10 @@ func (b *Buffer) Write(offset uint64, payload []byte) error {
 		if !span.Region.Pin() {
 			return ErrRevoked
 		}
-		payload = payload[copy(target, payload):]
-		span.Region.Unpin()
+		err := span.Region.Touch(func() { payload = payload[copy(target, payload):] })
+		if span.Region.Unpin(); err != nil {
+			return err
+		}
 		offset = 0
 	}
 	return nil

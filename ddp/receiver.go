@@ -251,14 +251,18 @@ func (r *Receiver) place(seq uint64, h *Header, span Span, payload []byte) error
 	if !span.Region.Pin() {
 		return rule.STagValid.Errorf("peer's Write names STag %v, which has just been invalidated", h.STag)
 	}
-	if len(r.early.writes) > 0 {
-		r.early.rescue(seq, span)
+	err := span.Region.Touch(func() {
+		if len(r.early.writes) > 0 {
+			r.early.rescue(seq, span)
+		}
+		if h.Last {
+			span.Region.placeLast(span.Bytes, payload)
+		} else {
+			copy(span.Bytes, payload)
+		}
+	})
+	if span.Region.Unpin(); err != nil {
+		return rule.STagValid.Errorf("peer's Write names STag %v, but %v", h.STag, err)
 	}
-	if h.Last {
-		span.Region.placeLast(span.Bytes, payload)
-	} else {
-		copy(span.Bytes, payload)
-	}
-	span.Region.Unpin()
 	return nil
 }

@@ -33,6 +33,8 @@ type Region struct {
 	Bytes []byte
 	// Stream is the only one that may use the STag, or nil for all of the domain's.
 	Stream *Scope
+	// Foreign is set for memory that its owner may unmap while the region is valid.
+	Foreign bool
 	// Placing, if set, is told of bytes that are about to be changed. unasked means by a Write or
 	// an atomic operation, for which nothing was posted.
 	Placing func(bytes []byte, unasked bool)

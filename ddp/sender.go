@@ -19,6 +19,7 @@ type Sender struct {
 	encoded [UntaggedHeaderSize]byte
 	pieces  [][]byte
 	pinned  []*Region
+	foreign *Region // any foreign one that was pinned since the last Flush
 }
 
 // Begin starts a message whose first segment has header h, less its version and last flag. The
@@ -46,7 +47,10 @@ func (s *Sender) Continue() (done bool, err error) {
 		pinsBefore := len(s.pinned)
 		spans, skip, valid := s.gather(int(size))
 		lend := size >= minLoan && !s.volatile
-		sent := valid && s.Lower.Send(h.Append(s.encoded[:0]), s.pieces, lend)
+		sent := false
+		if valid {
+			err = s.foreign.Touch(func() { sent = s.Lower.Send(h.Append(s.encoded[:0]), s.pieces, lend) })
+		}
 		if !sent || !lend {
 			s.unpin(pinsBefore)
 		}
@@ -54,7 +58,7 @@ func (s *Sender) Continue() (done bool, err error) {
 		case !valid:
 			return false, ErrRevoked
 		case !sent:
-			return false, nil
+			return false, err
 		}
 		s.spans, s.skip, s.left = spans, skip, s.left-size
 		h.Offset += uint64(size)
@@ -72,6 +76,9 @@ func (s *Sender) gather(size int) (spans []Span, skip int, valid bool) {
 		span := &spans[0]
 		if !span.Region.Pin() {
 			return nil, 0, false
+		}
+		if span.Region != nil && span.Region.Foreign {
+			s.foreign = span.Region
 		}
 		piece := span.Bytes[skip:]
 		if len(piece) > size {
@@ -94,7 +101,10 @@ func (s *Sender) unpin(keep int) {
 
 // Flush flushes the lower layer, which ends its loans.
 func (s *Sender) Flush() (drained bool, err error) {
-	drained, err = s.Lower.Flush()
+	if fault := s.foreign.Touch(func() { drained, err = s.Lower.Flush() }); fault != nil {
+		err = fault
+	}
+	s.foreign = nil
 	s.unpin(0)
 	// An idle stream is to keep no deregistered memory alive.
 	clear(s.pieces[:cap(s.pieces)])

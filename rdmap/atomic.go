@@ -58,11 +58,15 @@ func (s *Stream) beginAtomicResponse(r *response) error {
 		return ddp.ErrRevoked
 	}
 	answer := AtomicResponse{ID: r.atomic.ID}
-	for word, done := wordOf(target), false; !done; {
-		answer.Original = atomic.LoadUint64(word)
-		done = atomic.CompareAndSwapUint64(word, answer.Original, r.atomic.Apply(answer.Original))
+	err := target.Region.Touch(func() {
+		for word, done := wordOf(target), false; !done; {
+			answer.Original = atomic.LoadUint64(word)
+			done = atomic.CompareAndSwapUint64(word, answer.Original, r.atomic.Apply(answer.Original))
+		}
+	})
+	if target.Region.Unpin(); err != nil {
+		return err
 	}
-	target.Region.Unpin()
 	s.beginOwn(s.untagged(OpAtomicResponse), answer.Append(s.ownBytes[:0]))
 	return nil
 }
@@ -75,7 +79,7 @@ func (s *Stream) deliverAtomicResponse(size uint32) error {
 	switch {
 	case !answer.Parse(s.atomicResponse[:size]):
 		return rule.AtomicResponse.Errorf("peer sent an Atomic Response of %d bytes, not %d", size, AtomicResponseSize)
-	case w == nil:
+	case w == nil || s.probing:
 		return rule.AtomicResponse.Errorf("peer sent an Atomic Response, but no atomic operation is next to be answered")
 	case answer.ID != uint32(*s.reads.Front()):
 		return rule.AtomicResponse.Errorf("peer's Atomic Response is for request %d, but request %d is next to be answered",

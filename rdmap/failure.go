@@ -68,6 +68,11 @@ func (s *Stream) flush(culprit uint64, receiveFailed bool) {
 func (s *Stream) failTransport(err error) {
 	for s.err == nil && s.Receive() > 0 { //nolint:revive // the condition does the work
 	}
+	if s.losable() {
+		s.Lose(err)
+		s.settle()
+		return
+	}
 	s.Abort(err)
 }
 
@@ -80,21 +85,25 @@ func (s *Stream) failSending(err error) {
 	case s.sending == fromWork:
 		s.failLocally(fmt.Errorf("a posted %v failed: %w", s.sendQueue.At(s.next).Op, err), s.next, false)
 	default:
-		s.failResponding(s.responses.Front())
+		s.failResponding(s.responses.Front(), err)
 	}
 	s.Transmit()
 }
 
-func (s *Stream) failResponding(r *response) {
+func (s *Stream) failResponding(r *response, err error) {
+	fate := "revoked"
+	if errors.Is(err, ddp.ErrUnmapped) {
+		fate = "unmapped"
+	}
 	header := ddp.Header{Last: true, Version: ddp.Version, ULP: OpAtomicRequest.Control(), Queue: QueueRequest, MSN: r.msn}
 	terminate := &Terminate{Code: rule.SourceValid.Code, HasLength: true, SegmentLength: ddp.UntaggedHeaderSize + AtomicRequestSize}
-	cause := rule.SourceValid.Errorf("STag %v was revoked before the peer's %v had its turn", r.atomic.STag, r.atomic.Op)
+	cause := rule.SourceValid.Errorf("STag %v was %s before the peer's %v had its turn", r.atomic.STag, fate, r.atomic.Op)
 	if r.op == OpReadResponse {
 		// RFC 5040 4.8: the attached request describes what remains of the Read.
 		rest := r.request.remainder(s.sender.Left())
 		header.ULP, terminate.SegmentLength = OpReadRequest.Control(), ddp.UntaggedHeaderSize+ReadRequestSize
 		terminate.RDMAPHeader = rest.Append(nil)
-		cause = rule.SourceValid.Errorf("STag %v was revoked while the peer's Read still had %d bytes to go", rest.SourceSTag, rest.Size)
+		cause = rule.SourceValid.Errorf("STag %v was %s while the peer's Read still had %d bytes to go", rest.SourceSTag, fate, rest.Size)
 	}
 	terminate.DDPHeader = header.Append(nil)
 	s.stop(cause, terminate, noCulprit, false)
@@ -115,7 +124,10 @@ func (s *Stream) failReceiving(err error) {
 	case errors.Is(err, ddp.ErrRevoked):
 		s.failLocally(fmt.Errorf("the buffer posted for the peer's %v is unusable: %w", op, err), culprit, receiveFailed)
 	case s.peerTerminate != nil:
-		s.stop(err, nil, s.blameRemote(s.peerTerminate), false)
+		if culprit = s.blameRemote(s.peerTerminate); s.emulating && culprit != noCulprit {
+			s.confirm(culprit)
+		}
+		s.stop(err, nil, culprit, false)
 	case !isRule && inSegment: // a Read's task
 		s.failLocally(err, culprit, false)
 	case !isRule || !broken.Rule.Terminates:

@@ -73,7 +73,9 @@ func (s *Stream) oldestRequest(op Opcode) *Work {
 // the peer at any time.
 func (s *Stream) responseSink(h *ddp.Header, size int) (*ddp.Sink, error) {
 	var sink *ddp.Sink
-	if w := s.oldestRequest(OpReadRequest); w != nil {
+	if s.probing {
+		sink = &s.probeSink
+	} else if w := s.oldestRequest(OpReadRequest); w != nil {
 		sink = &w.Local
 	}
 	switch {
@@ -108,6 +110,11 @@ func (s *Stream) earlySink(h *ddp.Header, size int) (*ddp.Sink, error) {
 }
 
 func (s *Stream) deliverResponse() error {
+	if s.probing {
+		s.probing = false
+		s.confirm(s.probed)
+		return nil
+	}
 	position := *s.reads.Front()
 	w := s.sendQueue.At(position)
 	if w.Task != nil {
@@ -117,8 +124,6 @@ func (s *Stream) deliverResponse() error {
 	}
 	s.reads.Pop()
 	w.answered = true
-	// The response proves that the transport has all that came before the Read.
-	s.sent = max(s.sent, position+1)
-	s.retire()
+	s.confirm(position + 1)
 	return nil
 }

@@ -24,6 +24,10 @@ func (s *Stream) Receive() int {
 	s.receiver.Scope.Rest()
 	switch {
 	case err == nil:
+	case s.losable() && (errors.Is(err, rule.ConnectionLost) || errors.Is(err, io.EOF)):
+		if !s.Stalled() {
+			s.Lose(ErrDisconnected)
+		}
 	case errors.Is(err, rule.ConnectionLost):
 		s.Abort(err)
 	case errors.Is(err, io.EOF):

@@ -64,6 +64,8 @@ type Stream struct {
 	readClosed     bool
 
 	peerTerminate, ownTerminate *Terminate
+
+	emulation
 }
 
 // NewStream makes an idle stream whose peer can reach the regions of domain.
@@ -97,7 +99,10 @@ func (s *Stream) Start(lower llp.Stream, params llp.Params) {
 	s.lower, s.sender.Lower, s.params, s.state = lower, lower, params, Running
 	switch {
 	case params.RTR != 0 && params.Initiator:
-		w := s.PostSend()
+		if !s.emulating {
+			s.PostSend()
+		}
+		w := s.sendQueue.Front()
 		w.Op, w.hidden = rtrOpcode(params.RTR), true
 	case params.RTR == llp.RTRSend:
 		// That Send takes the first MSN, but none of the owner's receives.

@@ -10,6 +10,7 @@ const (
 	fromWork
 	fromTask // no message: the request only has a task
 	fromResponses
+	fromProbe
 	fromTerminate
 )
 
@@ -28,6 +29,9 @@ type response struct {
 func (s *Stream) Transmit() (moved bool) {
 	if s.err != nil {
 		s.flush(noCulprit, false)
+	}
+	if s.emulating {
+		s.settle()
 	}
 	if s.state == Idle || s.state == Ended || s.writeClosed || s.wantsWrite && !s.push() {
 		return false
@@ -96,14 +100,16 @@ func (s *Stream) fill() (moved, full bool, err error) {
 func (s *Stream) endMessage() {
 	switch s.sending {
 	case fromWork, fromTask:
-		if s.sendQueue.At(s.next).Op.answered() {
+		if w := s.sendQueue.At(s.next); w.Op.answered() {
 			*s.reads.Push() = s.next
+		} else if s.emulating && w.Signaled {
+			s.awaited = s.next + 1
 		}
 		s.next++
 	case fromResponses:
 		s.responses.Front().source[0] = ddp.Span{}
 		s.responses.Pop()
-	case fromNowhere, fromTerminate:
+	case fromNowhere, fromProbe, fromTerminate:
 	}
 	s.sending = fromNowhere
 }
@@ -126,6 +132,8 @@ func (s *Stream) beginMessage() error {
 		s.sender.Begin(ddp.Header{
 			Tagged: true, ULP: OpReadResponse.Control(), STag: r.request.SinkSTag, Offset: r.request.SinkOffset,
 		}, r.source[:], r.request.Size, true)
+	default:
+		s.beginProbe()
 	}
 	return nil
 }
@@ -184,7 +192,7 @@ func (s *Stream) beginOwn(h ddp.Header, body []byte) {
 // retire completes requests in the order of posting, each only when it is done (RFC 5040 5.5).
 func (s *Stream) retire() {
 	for s.sendQueue.Head() != s.sent {
-		if w := s.sendQueue.Front(); w.Op.answered() && !w.answered {
+		if w := s.sendQueue.Front(); w.Op.answered() && !w.answered || s.unconfirmed(w) {
 			return
 		}
 		s.completeFront(Outcome{})

@@ -81,9 +81,16 @@ func (q *workQueue) successes() (n int) {
 
 // publish moves the first n new completions into the CQ.
 func (q *workQueue) publish(n int) (overflow error) {
-	if n > 0 {
+	switch {
+	case n == 0:
+		return nil
+	case q.discarding:
+		for i := range n {
+			q.free(q.done[i].slots)
+		}
+	default:
 		overflow = q.cq.add(q.done[:n])
-		q.done = append(q.done[:0], q.done[n:]...)
 	}
+	q.done = append(q.done[:0], q.done[n:]...)
 	return overflow
 }

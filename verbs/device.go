@@ -52,6 +52,9 @@ type DeviceOptions struct {
 	// ReceiveWait is the default of [QPConfig].ReceiveWait. With 0, a Send that finds no receive
 	// terminates the connection at once, as on hardware.
 	ReceiveWait time.Duration
+	// ForeignMemory is for regions that are not Go's memory, and may be unmapped while they are
+	// registered. An access to such a one then fails its connection instead of the process.
+	ForeignMemory bool
 	// Auditor, if set, looks for the mistakes that hardware punishes at random.
 	Auditor *Auditor
 }
@@ -101,8 +104,9 @@ func (d *Device) Close() error {
 	return err
 }
 
-// watch lets the auditor, if any, see what is placed in a new region.
+// watch applies the device's options to a new region.
 func (d *Device) watch(region *ddp.Region) {
+	region.Foreign = d.options.ForeignMemory
 	if a := d.options.Auditor; a != nil {
 		region.Placing = func(bytes []byte, unasked bool) { a.placing(d, bytes, unasked) }
 	}

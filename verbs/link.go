@@ -22,8 +22,10 @@ type link struct {
 	abort         bool // the close is to be a reset
 	closeTimer    *time.Timer
 	readyTimer    *time.Timer
-	receiveTimer  *time.Timer // runs while a Send waits for a receive
-	stirred       bool        // bytes were sent since closeTimer was set
+	receiveTimer  *time.Timer   // runs while a Send waits for a receive
+	peerTimer     *time.Timer   // runs while requests wait for the connection
+	patience      time.Duration // for that; 0 unless the QP emulates InfiniBand
+	stirred       bool          // bytes were sent since closeTimer was set
 	// stopped is closed when the requests have been flushed, and ended when lower has been closed.
 	stopped, ended chan struct{}
 	hasStopped     bool
@@ -193,7 +195,7 @@ func (qp *QP) closeTimedOut() {
 }
 
 func (qp *QP) release() {
-	for _, timer := range []*time.Timer{qp.closeTimer, qp.readyTimer, qp.receiveTimer} {
+	for _, timer := range []*time.Timer{qp.closeTimer, qp.readyTimer, qp.receiveTimer, qp.peerTimer} {
 		if timer != nil {
 			timer.Stop()
 		}

@@ -37,7 +37,7 @@ func (qp *QP) checkSend(wr *SendWR) (length uint32, err error) {
 	switch {
 	case qp.closed:
 		return 0, fmt.Errorf("the QP is %w", ErrClosed)
-	case state == rdmap.Idle:
+	case state == rdmap.Idle && qp.patience == 0:
 		return 0, invalid("the QP is not connected; only receives can be posted before that")
 	case state == rdmap.Closing && qp.disconnecting: // RFC 5041 6.2.1
 		return 0, invalid("the QP is disconnecting")

@@ -60,6 +60,8 @@ func (qp *QP) transmit() (activity engine.Activity) {
 	}
 	if qp.stream.State() > rdmap.Running {
 		qp.windDown()
+	} else if qp.stream.Waiting() {
+		qp.awaitPeer()
 	}
 	if qp.member != nil {
 		qp.member.Want(qp.stream.Wants())

@@ -31,6 +31,8 @@ type QPConfig struct {
 	// ReceiveWait is how long a Send that finds no receive waits for one, holding up all that
 	// follows it. 0 is the device's ReceiveWait.
 	ReceiveWait time.Duration
+	// Context is the application's own, for finding its state from a completion or an event.
+	Context any
 }
 
 // QP is a reliable queue pair: one end of one connection.
@@ -72,6 +74,8 @@ type workQueue struct {
 	// silent counts the requests that have completed unsignalled since the last completion.
 	silent uint32
 	done   []completion // not yet in the CQ
+	// discarding drops the completions instead.
+	discarding bool
 }
 
 func (q *workQueue) free(slots uint32) {

@@ -57,6 +57,8 @@ const (
 	StatusBindError
 	// StatusLocalOperation is a local invalidation that failed.
 	StatusLocalOperation
+	// StatusPeerGone is a request that found no peer; see [QP.EmulateInfiniBand].
+	StatusPeerGone
 )
 
 var statusNames = [...]string{
@@ -65,7 +67,7 @@ var statusNames = [...]string{
 	StatusBadResponse: "bad response", StatusRemoteAccess: "remote access error",
 	StatusRemoteInvalidRequest: "remote invalid request", StatusReceiverNotReady: "receiver not ready",
 	StatusRemoteOperation: "remote operation error", StatusBindError: "bind error",
-	StatusLocalOperation: "local operation error",
+	StatusLocalOperation: "local operation error", StatusPeerGone: "peer gone",
 }
 
 // String gives the status in words.
@@ -89,6 +91,8 @@ func culpritStatus(err error, op Opcode) Status {
 	switch {
 	case errors.Is(err, ddp.ErrRevoked):
 		return StatusLocalProtection
+	case errors.Is(err, rdmap.ErrPeerGone):
+		return StatusPeerGone
 	case errors.Is(err, errBind):
 		return StatusBindError
 	case errors.Is(err, errInvalidate):
