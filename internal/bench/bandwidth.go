@@ -37,7 +37,7 @@ func newStreamer(e *endpoint) (*streamer, error) {
 	}
 	for qp := range s.flows {
 		s.flows[qp].allowed = math.MaxUint64
-		if e.Op != Send {
+		if !e.Op.takesReceive() {
 			continue
 		}
 		s.flows[qp].allowed = uint64(e.window())
@@ -125,37 +125,37 @@ func (s *streamer) takeCredit(qp int, i uint64) error {
 }
 
 func (s *streamer) verify(qp int, seq uint64) error {
-	if !s.Verify || s.Op == Send {
+	if !s.Verify || s.Op.takesReceive() {
 		return nil
-	}
-	pattern := seq
-	if s.Op == Read {
-		pattern = uint64(s.slot(qp, seq))
 	}
 	b := s.message(s.inbox, qp, seq).Buf
 	defer clear(b)
-	return checkPattern(b, pattern)
+	switch s.Op {
+	case FetchAdd:
+		return checkCount(b, seq)
+	case Read:
+		return checkPattern(b, uint64(s.slot(qp, seq)))
+	default:
+		return checkPattern(b, seq)
+	}
 }
 
 // topUp posts, one request a call, as many as the depth and the credits allow.
 func (s *streamer) topUp(qp int) error {
 	f := &s.flows[qp]
+	op, local := s.Op.opcode(), s.outbox
+	if s.Op.fetches() {
+		local = s.inbox
+	}
 	for limit := min(f.completed+uint64(s.Depth), f.allowed); f.posted < limit; f.posted++ {
-		wr := verbs.SendWR{ID: requestID(qp, f.posted+1), Remote: s.peer.At(s.slot(qp, f.posted))}
+		wr := verbs.SendWR{
+			ID: requestID(qp, f.posted+1), Op: op, SGL: []verbs.SGE{s.message(local, qp, f.posted)},
+			Remote: s.remote(qp, f.posted), Atomic: &addOne,
+		}
 		if f.toSignal++; f.toSignal == s.signalEvery {
 			f.toSignal, wr.Flags = 0, verbs.Signaled
 		}
-		local := s.outbox
-		switch s.Op {
-		case Send:
-			wr.Op = verbs.OpSend
-		case Write:
-			wr.Op = verbs.OpWrite
-		case Read:
-			wr.Op, local = verbs.OpRead, s.inbox
-		}
-		wr.SGL = []verbs.SGE{s.message(local, qp, f.posted)}
-		if s.Verify && s.Op != Read {
+		if s.Verify && local == s.outbox {
 			fillPattern(wr.SGL[0].Buf, f.posted)
 		}
 		if s.Verify && s.Op == Write {
@@ -172,7 +172,7 @@ func (s *streamer) topUp(qp int) error {
 	return nil
 }
 
-// absorb is the server of a Send bandwidth run: it reposts receives and tells the client so.
+// absorb is the server of a bandwidth run that takes receives: it reposts receives and tells the client so.
 func (e *endpoint) absorb(ctx context.Context) error {
 	window := uint64(e.window())
 	// At most four credits are on their way, as the client stays within the window.
@@ -183,7 +183,7 @@ func (e *endpoint) absorb(ctx context.Context) error {
 			return err
 		}
 		for i := range wcs {
-			if wcs[i].Op != verbs.OpRecv {
+			if !received(&wcs[i]) {
 				continue
 			}
 			qp, seq := splitID(wcs[i].ID)

@@ -66,7 +66,9 @@ func TestEveryRunMovesVerifiedData(t *testing.T) {
 			func(c *Config) { c.Verify = false },
 		} {
 			varied := c
-			vary(&varied)
+			if vary(&varied); c.Op == FetchAdd {
+				varied.Size = AtomicSize
+			}
 			result, err := Run(t.Context(), device, address, cm.Options{}, varied)
 			if err != nil || result.Messages == 0 || (result.P50 > 0) != (c.Mode == Latency) {
 				t.Errorf("%+v gave %+v, %v", varied, result, err)
@@ -92,18 +94,29 @@ func (c *corrupter) Write(p []byte) (int, error) {
 func TestVerifyNoticesAChangedByte(t *testing.T) {
 	device, address := startServer(t)
 	eachRun(t, func(t *testing.T, c Config) {
+		if c.Op == FetchAdd {
+			c.Size = AtomicSize
+		}
 		relay := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 		defer relay.Close()
 		go func() {
 			client, server := must(relay.Accept()), must(new(net.Dialer).DialContext(context.Background(), "tcp", address))
 			// Byte 600 is payload of the first message.
 			toServer, toClient := &corrupter{server, 600}, &corrupter{client, -1}
-			if c.Op == Read {
+			switch c.Op {
+			case Read:
 				toServer.at, toClient.at = -1, 600
+			case FetchAdd:
+				// The Reply has 51 bytes, and the original value starts 24 bytes into an FPDU.
+				toServer.at, toClient.at = -1, 51+24
+			default:
 			}
-			go func() { _, _ = io.Copy(toServer, client); _ = server.Close() }()
-			_, _ = io.Copy(toClient, server)
-			_ = client.Close()
+			// Each half ends on its own, because a reset could overtake the last bytes.
+			var halves sync.WaitGroup
+			halves.Go(func() { _, _ = io.Copy(toServer, client); _ = server.(*net.TCPConn).CloseWrite() })
+			halves.Go(func() { _, _ = io.Copy(toClient, server); _ = client.(*net.TCPConn).CloseWrite() })
+			halves.Wait()
+			_, _ = client.Close(), server.Close()
 		}()
 		c.Duration = time.Minute // the mismatch ends it
 		if _, err := Run(t.Context(), device, relay.Addr().String(), cm.Options{NoCRC: true}, c); !errors.Is(err, ErrMismatch) {
@@ -127,5 +140,26 @@ func TestServerRefusesRunsBeyondItsLimits(t *testing.T) {
 		if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || len(rejected.PrivateData) == 0 {
 			t.Errorf("%q gave %v, want a rejection with its reason", privateData, err)
 		}
+	}
+}
+
+func TestServerRefusesARunWhileOthersHoldItsMemory(t *testing.T) {
+	device := must(verbs.Open(verbs.DeviceOptions{}))
+	listener := must(cm.Listen(t.Context(), "127.0.0.1:0", cm.Options{}))
+	defer listener.Close()
+	server := Server{memory: serverMemory - 1<<20}
+	go func() {
+		for range 2 {
+			go server.Serve(t.Context(), device, must(listener.Next(t.Context())), func(*cm.Conn) {}) //nolint:errcheck // the client hears of it
+		}
+	}()
+	c := Config{Op: Write, Mode: Latency, Wait: Poll, Size: 1 << 20, Duration: 1}
+	_, err := Run(t.Context(), device, listener.Addr().String(), cm.Options{}, c)
+	if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || string(rejected.PrivateData) != errBusy.Error() {
+		t.Errorf("a large run gave %v", err)
+	}
+	c.Size = 1
+	if _, err := Run(t.Context(), device, listener.Addr().String(), cm.Options{}, c); err != nil {
+		t.Errorf("a small run gave %v", err)
 	}
 }

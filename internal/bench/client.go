@@ -24,7 +24,7 @@ type Result struct {
 	// Messages counts those that the peer has confirmed, or the round trips of a latency run.
 	Messages uint64
 	Elapsed  time.Duration
-	// The latencies are half a round trip for Send and Write, and a whole one for Read. They
+	// The latencies are a whole round trip for Read and FetchAdd, and otherwise half. They
 	// are 0 in a bandwidth run.
 	Min, P50, P99, Max time.Duration
 }

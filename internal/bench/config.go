@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
 
@@ -22,7 +23,35 @@ const (
 	Send  Op = "send"
 	Write Op = "write"
 	Read  Op = "read"
+	// FetchAdd always moves 8 bytes.
+	FetchAdd Op = "fetch-add"
+	// WriteImmediate is a Write that also takes a receive.
+	WriteImmediate Op = "write-imm"
 )
+
+func (o Op) opcode() verbs.Opcode {
+	switch o {
+	case Write:
+		return verbs.OpWrite
+	case Read:
+		return verbs.OpRead
+	case FetchAdd:
+		return verbs.OpFetchAdd
+	case WriteImmediate:
+		return verbs.OpWriteWithImmediate
+	default:
+		return verbs.OpSend
+	}
+}
+
+// fetches reports whether the bytes come from the server.
+func (o Op) fetches() bool { return o == Read || o == FetchAdd }
+
+// takesReceive reports whether the server's application hears of each message.
+func (o Op) takesReceive() bool { return o == Send || o == WriteImmediate }
+
+// AtomicSize is the only size of a FetchAdd.
+const AtomicSize = 8
 
 // Mode is what to measure.
 type Mode string
@@ -45,7 +74,7 @@ const (
 
 // The values of each setting. Their order is part of the protocol.
 var (
-	Ops   = []Op{Send, Write, Read}
+	Ops   = []Op{Send, Write, Read, FetchAdd, WriteImmediate}
 	Modes = []Mode{Bandwidth, Latency}
 	Waits = []Wait{Poll, Event}
 )
@@ -105,6 +134,8 @@ func (c Config) Resolved() (Config, error) {
 		c.Depth = 1
 	}
 	switch {
+	case c.Op == FetchAdd && c.Size != AtomicSize:
+		return c, fmt.Errorf("%w: the size is %d, but %s always moves %d bytes", ErrConfig, c.Size, c.Op, AtomicSize)
 	case c.Duration <= 0:
 		return c, fmt.Errorf("%w: the duration is %v, but must be positive", ErrConfig, c.Duration)
 	case c.QPs*c.Depth > MaxRequests:
@@ -153,13 +184,20 @@ func (c *Config) slot(qp int, seq uint64) int {
 // window is how many receives the server keeps posted on each QP.
 func (c *Config) window() int {
 	switch {
-	case c.Op != Send || c.Mode == Latency:
+	case !c.Op.takesReceive() || c.Mode == Latency:
 		return 1
 	case c.Verify:
 		return c.Depth
 	default:
 		return max(c.Depth, 8192/c.QPs)
 	}
+}
+
+// footprint is about the most memory that one end of the run holds.
+func (c *Config) footprint() int64 {
+	const perRequest = 256
+	send, recv := c.queueSizes()
+	return 2*int64(c.slots())*int64(c.Size) + int64(c.QPs)*int64(send+recv)*perRequest
 }
 
 // readDepths lets the client keep its whole depth of Reads outstanding.

@@ -27,9 +27,10 @@ type endpoint struct {
 	pd  *verbs.PD
 	cq  *verbs.CQ
 	qps []*verbs.QP
-	// Messages go out from outbox and arrive in inbox; mail has the credits of a Send run.
+	// Messages go out from outbox and arrive in inbox; mail has the credits of a Send run, or
+	// the server's counters in a FetchAdd run.
 	outbox, inbox, mail *verbs.MR
-	// peer is the other end's inbox, or in a Read run its outbox.
+	// peer is the other end's inbox, or in a Read run its outbox, or in a FetchAdd run its mail.
 	peer    verbs.RemoteBuffer
 	wcs     [256]verbs.WC
 	failure error
@@ -60,7 +61,11 @@ func (e *endpoint) open(device *verbs.Device) (err error) {
 	for mr, size := range map[**verbs.MR]int{
 		&e.outbox: e.slots() * e.Size, &e.inbox: e.slots() * e.Size, &e.mail: e.QPs * credits * creditSize,
 	} {
-		if *mr, err = e.pd.RegisterMR(make([]byte, size), verbs.AccessLocalWrite|verbs.AccessRemoteWrite|verbs.AccessRemoteRead); err != nil {
+		access := verbs.AccessLocalWrite | verbs.AccessRemoteWrite | verbs.AccessRemoteRead
+		if mr == &e.mail {
+			access = verbs.AccessLocalWrite | verbs.AccessRemoteAtomic
+		}
+		if *mr, err = e.pd.RegisterMR(make([]byte, size), access); err != nil {
 			return err
 		}
 		e.objects = append(e.objects, *mr)
@@ -93,6 +98,18 @@ func (e *endpoint) message(mr *verbs.MR, qp int, seq uint64) verbs.SGE {
 	offset := e.slot(qp, seq)
 	return mr.Slice(offset, offset+e.Size)
 }
+
+// remote is where a QP's message number seq goes to, or comes from.
+func (e *endpoint) remote(qp int, seq uint64) verbs.RemoteBuffer {
+	if e.Op == FetchAdd {
+		return e.peer.At(qp * AtomicSize)
+	}
+	return e.peer.At(e.slot(qp, seq))
+}
+
+var addOne = verbs.Atomic{Add: 1}
+
+func received(wc *verbs.WC) bool { return wc.Op == verbs.OpRecv || wc.Op == verbs.OpRecvImmediate }
 
 // A request's ID holds its QP's index, and a count.
 const countBits = 48

@@ -24,7 +24,7 @@ func (p *pinger) run(ctx context.Context, duration time.Duration) (uint64, error
 		}
 		now := time.Since(start)
 		latency := now - last
-		if last = now; p.Op != Read {
+		if last = now; !p.Op.fetches() {
 			latency /= 2
 		}
 		_ = p.latencies.RecordValue(int64(min(latency, patience))) // in range
@@ -37,35 +37,39 @@ func (p *pinger) run(ctx context.Context, duration time.Duration) (uint64, error
 
 func (p *pinger) roundTrip(ctx context.Context, qp int) error {
 	inbox, pattern := p.inbox.Bytes(), p.seq
-	if p.Verify && p.Op != Read {
+	if p.Verify && !p.Op.fetches() {
 		fillPattern(p.outbox.Bytes(), p.seq)
 	}
 	var err error
 	switch p.Op {
-	case Send:
+	case Send, WriteImmediate:
 		if err = p.postRecv(qp, 0, p.inbox.SGE()); err == nil {
-			err = p.post(qp, verbs.OpSend, p.outbox, p.seq)
+			err = p.post(qp, p.outbox, p.seq)
 		}
 		if err == nil {
-			err = p.await(ctx, verbs.OpRecv)
+			err = p.await(ctx)
 		}
 	case Write:
 		inbox = inbox[:p.Size-1]
 		if err = p.postWrite(qp, p.seq); err == nil {
 			err = p.awaitWrite(ctx, p.qps[qp], mark(p.seq))
 		}
-	case Read:
+	case Read, FetchAdd:
 		if pattern = 0; p.Verify {
 			clear(inbox)
 		}
-		if err = p.post(qp, verbs.OpRead, p.inbox, p.seq); err == nil {
-			err = p.await(ctx, verbs.OpRead)
+		if err = p.post(qp, p.inbox, p.seq); err == nil {
+			err = p.await(ctx)
 		}
 	}
-	if err != nil || !p.Verify {
+	switch {
+	case err != nil || !p.Verify:
 		return err
+	case p.Op == FetchAdd:
+		return checkCount(inbox, p.seq/uint64(p.QPs))
+	default:
+		return checkPattern(inbox, pattern)
 	}
-	return checkPattern(inbox, pattern)
 }
 
 // mark is the last byte of Write number seq: never 0, and never that of the one before.
@@ -73,9 +77,9 @@ func mark(seq uint64) byte { return byte(seq%255) + 1 }
 
 // post sends or reads one message. The answer shows that a Send or Write is done, so those are
 // signalled only now and then, to free their slots.
-func (e *endpoint) post(qp int, op verbs.Opcode, local *verbs.MR, seq uint64) error {
-	wr := verbs.SendWR{Op: op, SGL: []verbs.SGE{local.SGE()}, Remote: e.peer}
-	if op == verbs.OpRead || seq/uint64(e.QPs)%credits == 0 {
+func (e *endpoint) post(qp int, local *verbs.MR, seq uint64) error {
+	wr := verbs.SendWR{Op: e.Op.opcode(), SGL: []verbs.SGE{local.SGE()}, Remote: e.remote(qp, seq), Atomic: &addOne}
+	if e.Op.fetches() || seq/uint64(e.QPs)%credits == 0 {
 		wr.Flags = verbs.Signaled
 	}
 	_, err := e.qps[qp].PostSend(wr)
@@ -84,7 +88,7 @@ func (e *endpoint) post(qp int, op verbs.Opcode, local *verbs.MR, seq uint64) er
 
 func (e *endpoint) postWrite(qp int, seq uint64) error {
 	e.outbox.Bytes()[e.Size-1] = mark(seq)
-	if err := e.post(qp, verbs.OpWrite, e.outbox, seq); err != nil || seq/uint64(e.QPs)%credits != 0 {
+	if err := e.post(qp, e.outbox, seq); err != nil || seq/uint64(e.QPs)%credits != 0 {
 		return err
 	}
 	// An end that watches only memory has no other time to free the slots.
@@ -92,24 +96,25 @@ func (e *endpoint) postWrite(qp int, seq uint64) error {
 	return err
 }
 
-func (e *endpoint) await(ctx context.Context, op verbs.Opcode) error {
+// await waits until bytes have come in: by a receive, a Read or a FetchAdd.
+func (e *endpoint) await(ctx context.Context) error {
 	for {
 		wcs, err := e.completions(ctx)
 		if err != nil {
 			return err
 		}
 		for i := range wcs {
-			if wcs[i].Op == op {
+			if received(&wcs[i]) || e.Op.fetches() {
 				return nil
 			}
 		}
 	}
 }
 
-// echo is the server of a Send or Write latency run.
+// echo is the server of a latency run that it has to answer itself.
 func (e *endpoint) echo(ctx context.Context) (err error) {
 	for seq := uint64(0); err == nil; seq++ {
-		if qp := int(seq % uint64(e.QPs)); e.Op == Send {
+		if qp := int(seq % uint64(e.QPs)); e.Op.takesReceive() {
 			err = e.echoSend(ctx, qp, seq)
 		} else {
 			err = e.echoWrite(ctx, qp, seq)
@@ -119,14 +124,14 @@ func (e *endpoint) echo(ctx context.Context) (err error) {
 }
 
 func (e *endpoint) echoSend(ctx context.Context, qp int, seq uint64) error {
-	if err := e.await(ctx, verbs.OpRecv); err != nil {
+	if err := e.await(ctx); err != nil {
 		return err
 	}
 	e.turnAround()
 	if err := e.postRecv(qp, 0, e.inbox.SGE()); err != nil {
 		return err
 	}
-	return e.post(qp, verbs.OpSend, e.outbox, seq)
+	return e.post(qp, e.outbox, seq)
 }
 
 func (e *endpoint) echoWrite(ctx context.Context, qp int, seq uint64) error {

@@ -31,3 +31,11 @@ func checkPattern(b []byte, seq uint64) error {
 	}
 	return nil
 }
+
+// checkCount checks the result of a QP's FetchAdd number seq.
+func checkCount(b []byte, seq uint64) error {
+	if got := binary.NativeEndian.Uint64(b); got != seq {
+		return fmt.Errorf("%w: a counter stood at %d after %d additions", ErrMismatch, got, seq)
+	}
+	return nil
+}

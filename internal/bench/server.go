@@ -16,7 +16,13 @@ import (
 type Server struct {
 	mu      sync.Mutex
 	joining map[hello]*session
+	memory  int64 // that the runs hold
 }
+
+// serverMemory limits all runs together, and leaves room for the largest.
+const serverMemory = MaxMemory + 1<<30
+
+var errBusy = errors.New("the server's memory for benchmarks is in use by other runs; try later, or lower the size, depth or QPs")
 
 // session is a run at the server. It belongs to the Serve call of its first connection.
 type session struct {
@@ -75,12 +81,27 @@ func (s *Server) forget(h hello) {
 	delete(s.joining, h)
 }
 
+// reserve takes memory for a run, or with a negative size returns it.
+func (s *Server) reserve(size int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.memory+size > serverMemory {
+		return false
+	}
+	s.memory += size
+	return true
+}
+
 func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *session, next join) (err error) {
 	defer s.forget(h)
 	config, err := h.config()
 	if err != nil {
 		return reject(ctx, next.request, err)
 	}
+	if !s.reserve(config.footprint()) {
+		return reject(ctx, next.request, errBusy)
+	}
+	defer s.reserve(-config.footprint())
 	e, err := newEndpoint(device, config)
 	if err != nil {
 		return reject(ctx, next.request, err)
@@ -113,7 +134,7 @@ func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *s
 func (e *endpoint) accept(ctx context.Context, j join) error {
 	index := len(e.qps)
 	qp, err := e.addQP()
-	// In a Write or Read run, the one receive only serves to be flushed at the end.
+	// If the run takes no receives, the one here only serves to be flushed at the end.
 	for seq := uint64(0); err == nil && seq < uint64(e.window()); seq++ {
 		err = e.postRecv(index, seq, e.message(e.inbox, index, seq))
 	}
@@ -121,8 +142,12 @@ func (e *endpoint) accept(ctx context.Context, j join) error {
 		return reject(ctx, j.request, err)
 	}
 	target := e.inbox
-	if e.Op == Read {
+	switch e.Op {
+	case Read:
 		target = e.outbox
+	case FetchAdd:
+		target = e.mail
+	default:
 	}
 	conn, err := j.request.Accept(ctx, qp, cm.Answer{PrivateData: encode(target.Remote()), Depths: e.readDepths()})
 	if err == nil {
@@ -134,15 +159,15 @@ func (e *endpoint) accept(ctx context.Context, j join) error {
 // answer plays the server's part until a connection ends.
 func (e *endpoint) answer(ctx context.Context) error {
 	switch {
-	case e.Mode == Latency && e.Op != Read:
+	case e.Mode == Latency && !e.Op.fetches():
 		return e.echo(ctx)
-	case e.Op == Send:
+	case e.Op.takesReceive():
 		return e.absorb(ctx)
 	case e.Mode == Bandwidth:
 		// The RNIC does it all, while the application makes no call.
 		e.Wait = Event
 	}
-	if err := e.await(ctx, verbs.OpRecv); err != nil {
+	if err := e.await(ctx); err != nil {
 		return err
 	}
 	return fmt.Errorf("the client sent a Send in a %s run", e.Op)
