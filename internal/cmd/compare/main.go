@@ -1,0 +1,69 @@
+// Command compare measures iwarpd beside its peers, in one run, and prints the ratios.
+//
+// Each round takes every measurement once, so that a machine that slows down slows all of them.
+// A ratio is that of the medians.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// lab is the settings of a run, and the measurements that it has been asked for.
+type lab struct {
+	iwarpd   string
+	duration time.Duration
+	scratch  string
+	measures map[string]*measure
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	l := &lab{measures: map[string]*measure{}}
+	flag.StringVar(&l.iwarpd, "iwarpd", "bin/iwarpd", "the `program` to measure")
+	flag.DurationVar(&l.duration, "duration", time.Second, "the time of one measurement")
+	rounds := flag.Int("rounds", 3, "how often each measurement is taken")
+	only := flag.String("only", "", "take only the rows whose section or name matches this `regexp`")
+	flag.Parse()
+	selected, err := regexp.Compile("(?i)" + *only)
+	if err != nil {
+		return err
+	}
+	if l.scratch, err = os.MkdirTemp("", "iwarp-bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(l.scratch)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+
+	failed := false
+	for _, s := range l.sections() {
+		if !selected.MatchString(s.title) {
+			s.rows = slices.DeleteFunc(s.rows, func(r row) bool { return !selected.MatchString(r.name) })
+		}
+		if len(s.rows) == 0 {
+			continue
+		}
+		s.take(ctx, *rounds)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		failed = !s.print(os.Stdout) || failed
+	}
+	if failed {
+		return errIncomplete
+	}
+	return nil
+}

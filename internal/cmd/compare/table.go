@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// patience is how long one measurement may take.
+const patience = 5 * time.Minute
+
+var errIncomplete = errors.New("some measurements failed")
+
+// unit is how a figure is shown. Figures are kept in bytes or messages a second, or in seconds.
+type unit struct {
+	name  string
+	scale float64
+	// cost is set where less is better.
+	cost bool
+}
+
+var (
+	bandwidth = unit{name: "GiB/s", scale: 1 << 30}
+	slowBytes = unit{name: "MiB/s", scale: 1 << 20}
+	rate      = unit{name: "M/s", scale: 1e6}
+	slowRate  = unit{name: "k/s", scale: 1e3}
+	latency   = unit{name: "us", scale: 1e-6, cost: true}
+	memory    = unit{name: "MiB", scale: 1 << 20, cost: true}
+)
+
+// measure is one figure, taken several times.
+type measure struct {
+	name    string
+	unit    unit
+	take    func(context.Context) (float64, error)
+	samples []float64
+	err     error
+}
+
+// measure gives the one measurement of a name, which several rows may share.
+func (l *lab) measure(name string, u unit, take func(context.Context) (float64, error)) *measure {
+	key := name + u.name
+	if l.measures[key] == nil {
+		l.measures[key] = &measure{name: name, unit: u, take: take}
+	}
+	return l.measures[key]
+}
+
+func (m *measure) median() float64 {
+	sorted := slices.Sorted(slices.Values(m.samples))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// String gives the median, and half the range as a share of it.
+func (m *measure) String() string {
+	if m.err != nil {
+		return "failed"
+	}
+	spread := (slices.Max(m.samples) - slices.Min(m.samples)) / 2 / m.median()
+	return fmt.Sprintf("%.3g %s ±%.0f%%", m.median()/m.unit.scale, m.unit.name, 100*spread)
+}
+
+// row compares two measurements of one unit. A target of 0 is none.
+type row struct {
+	name       string
+	ours, peer *measure
+	target     float64
+}
+
+func (r *row) verdict() (ratio, target string) {
+	if r.ours.err != nil || r.peer.err != nil {
+		return "", ""
+	}
+	value := r.ours.median() / r.peer.median()
+	bound, met := "at least", value >= r.target
+	if r.ours.unit.cost {
+		bound, met = "at most", value <= r.target
+	}
+	if ratio = fmt.Sprintf("%.2fx", value); r.target == 0 {
+		return ratio, ""
+	}
+	return ratio, fmt.Sprintf("%s %gx: %s", bound, r.target, map[bool]string{true: "met", false: "MISSED"}[met])
+}
+
+type section struct {
+	title string
+	rows  []row
+}
+
+func (s *section) measures() (all []*measure) {
+	for _, r := range s.rows {
+		for _, m := range []*measure{r.ours, r.peer} {
+			if !slices.Contains(all, m) {
+				all = append(all, m)
+			}
+		}
+	}
+	return all
+}
+
+// take measures anew also what an earlier section did, so that each ratio's two sides interleave.
+func (s *section) take(ctx context.Context, rounds int) {
+	for _, m := range s.measures() {
+		m.samples, m.err = nil, nil
+	}
+	for range max(1, rounds) {
+		for _, m := range s.measures() {
+			if m.err != nil {
+				continue
+			}
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			var sample float64
+			sample, m.err = m.take(ctx)
+			m.samples = append(m.samples, sample)
+			cancel()
+		}
+	}
+}
+
+// print writes the section as a Markdown table, and reports whether all its figures are there.
+func (s *section) print(out io.Writer) (complete bool) {
+	fmt.Fprintf(out, "### %s\n\n", s.title)
+	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
+	fmt.Fprintln(table, "| Work\t| Ours\t| Beside\t| Its figure\t| Ratio\t| Target\t|\n| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
+	for _, r := range s.rows {
+		ratio, target := r.verdict()
+		fmt.Fprintf(table, "| %s\t| %v\t| %s\t| %v\t| %s\t| %s\t|\n", r.name, r.ours, r.peer.name, r.peer, ratio, target)
+	}
+	table.Flush()
+	complete = true
+	for _, m := range s.measures() {
+		if m.err != nil {
+			complete = false
+			fmt.Fprintf(out, "\n%s: %v\n", m.name, m.err)
+		}
+	}
+	fmt.Fprintln(out)
+	return complete
+}
