@@ -57,7 +57,7 @@ func IntelX722() *Profile {
 			MaxWR: 895, MaxCQE: 1048574, MaxSendSGE: 3, MaxRecvSGE: 3, MaxReadSGE: 1, MaxInline: 48,
 			MaxMessage: 1<<31 - 1, MaxIRD: 63, MaxORD: 127,
 		},
-		Lacks:          Immediate | WriteWithImmediate | Atomics | SRQ, // irdma_post_send, irdma_dev_ops
+		Lacks:          Immediate | Atomics | SRQ, // irdma_post_send, irdma_dev_ops
 		StrictReadSink: true,
 	}
 }

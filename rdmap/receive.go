@@ -60,6 +60,8 @@ func (in *inbound) Screen(h *ddp.Header, size int, early bool) (*ddp.Sink, error
 		return nil, rule.Version.Errorf("peer sent a message of RDMAP version %d, not %d", version, Version)
 	case !op.Defined():
 		return nil, rule.Opcode.Errorf("peer sent %v, which this end does not know", op)
+	case op.Extended() && s.unextended != "":
+		return nil, rule.Opcode.Errorf("peer sent %v of RFC 7306, which %s lacks", op, s.unextended)
 	case h.Tagged && !op.Tagged():
 		return nil, rule.OpcodeQueue.Errorf("peer sent a %v as a tagged message", op)
 	case !h.Tagged && op.Tagged():

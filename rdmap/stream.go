@@ -62,6 +62,7 @@ type Stream struct {
 	terminate      [maxTerminateSize]byte
 	heard          bool // a whole message has arrived
 	readClosed     bool
+	unextended     string // what it is that lacks RFC 7306, if anything does
 
 	peerTerminate, ownTerminate *Terminate
 
@@ -121,6 +122,10 @@ func rtrOpcode(rtr llp.RTR) Opcode {
 		return OpWrite
 	}
 }
+
+// RefuseExtensions makes the stream answer the messages of RFC 7306 as an RNIC without them does.
+// Its error gives the blame to what is named.
+func (s *Stream) RefuseExtensions(name string) { s.unextended = name }
 
 // State is the stream's state.
 func (s *Stream) State() State { return s.state }

@@ -45,7 +45,7 @@ type completion struct {
 // CreateCQ makes a completion queue for size completions. A QP that adds one more fails with
 // [ErrOverflow]; the sum of the depths of the work queues that use the CQ is always enough.
 func (d *Device) CreateCQ(size int) (*CQ, error) {
-	if err := inRange("the CQ's size", size, 1, d.limits.MaxCQE); err != nil {
+	if err := d.within("the CQ's size", size, 1, maxCQE); err != nil {
 		return nil, err
 	}
 	if err := d.adopt(&d.cqs); err != nil {
@@ -69,7 +69,7 @@ func (cq *CQ) Size() int {
 func (cq *CQ) Resize(size int) error {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
-	err := cmp.Or(cq.checkOpen(), inRange("the CQ's size", size, max(1, cq.entries.Len()), cq.device.limits.MaxCQE))
+	err := cmp.Or(cq.checkOpen(), cq.device.within("the CQ's size", size, max(1, cq.entries.Len()), maxCQE))
 	if err == nil {
 		cq.size = size
 	}

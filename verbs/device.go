@@ -21,14 +21,17 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/internal/record"
+	"github.com/iwarp/iwarp/profile"
 )
 
 // Limits are the most that a device grants.
 type Limits struct {
 	// MaxWR is the depth of a send or receive queue, and MaxCQE that of a completion queue.
 	MaxWR, MaxCQE int
-	// MaxSGE is the length of a scatter or gather list.
-	MaxSGE int
+	// MaxSGE is the length of a list on the send queue, MaxReadSGE that of a Read's, and
+	// MaxRecvSGE that of a receive's.
+	MaxSGE, MaxReadSGE, MaxRecvSGE int
 	// MaxInline is the size of an inline request.
 	MaxInline int
 	// MaxMR is the number of memory regions and windows.
@@ -38,7 +41,8 @@ type Limits struct {
 }
 
 var defaultLimits = Limits{
-	MaxWR: 1 << 16, MaxCQE: 1 << 22, MaxSGE: 32, MaxInline: 1024, MaxMR: ddp.MaxRegions, MaxMessage: 1<<32 - 1,
+	MaxWR: 1 << 16, MaxCQE: 1 << 22, MaxSGE: 32, MaxReadSGE: 32, MaxRecvSGE: 32,
+	MaxInline: 1024, MaxMR: ddp.MaxRegions, MaxMessage: 1<<32 - 1,
 }
 
 // DefaultCloseTimeout is the default of [DeviceOptions].CloseTimeout.
@@ -57,6 +61,12 @@ type DeviceOptions struct {
 	ForeignMemory bool
 	// Auditor, if set, looks for the mistakes that hardware punishes at random.
 	Auditor *Auditor
+	// Profile, if set, gives the device the limits and the handshake of a real RNIC.
+	Profile *profile.Profile
+	// PcapFile names a file in which the device's connections are recorded, as pcapng, for
+	// Wireshark. Only its owner can read it, and the devices of a process that name the same file
+	// share it. With "", the environment variable IWARP_PCAP names the file, if it is set.
+	PcapFile string
 }
 
 // Device is one software RNIC. A process may open any number.
@@ -66,6 +76,9 @@ type Device struct {
 	stags   ddp.Table
 	events  eventQueue
 	lastQPN atomic.Uint32
+	// recorder is nil unless there is a recording, and endRecording gives up the share in it.
+	recorder     *record.Recorder
+	endRecording func() error
 	// background counts the connections and goroutines that Close waits for.
 	background sync.WaitGroup
 
@@ -84,24 +97,39 @@ func Open(options DeviceOptions) (*Device, error) {
 		return nil, invalid("the Auditor has no Report function")
 	}
 	options.CloseTimeout = cmp.Or(options.CloseTimeout, DefaultCloseTimeout)
-	return &Device{options: options, limits: defaultLimits}, nil
+	if options.Profile != nil {
+		options.Profile = new(*options.Profile)
+	}
+	recorder, err := record.Open(options.PcapFile)
+	if err != nil {
+		return nil, err
+	}
+	return &Device{
+		options: options, limits: defaultLimits.under(options.Profile),
+		recorder: recorder, endRecording: sync.OnceValue(recorder.Close),
+	}, nil
 }
+
+// Recorder is for package cm, which records the device's connections with it.
+func (d *Device) Recorder() *record.Recorder { return d.recorder }
 
 // Limits gives the device's limits.
 func (d *Device) Limits() Limits { return d.limits }
 
 // Close closes a device that has no PD or CQ left. It waits until the connections of closed QPs
-// have ended, so a program that calls it before exiting loses none of their last bytes.
+// have ended, so a program that calls it before exiting loses none of their last bytes. It
+// also reports a recording that could not be written in full.
 func (d *Device) Close() error {
 	d.mu.Lock()
 	err := inUse("device", child{d.pds, "PD"}, child{d.cqs, "CQ"})
 	d.closed = d.closed || err == nil
 	d.mu.Unlock()
-	if err == nil {
-		d.events.close()
-		d.background.Wait()
+	if err != nil {
+		return err
 	}
-	return err
+	d.events.close()
+	d.background.Wait()
+	return d.endRecording()
 }
 
 // watch applies the device's options to a new region.

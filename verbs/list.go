@@ -39,6 +39,9 @@ func (pd *PD) checkList(list []SGE, need Access, inline bool) (uint32, error) {
 		}
 	}
 	if limit := pd.device.limits.MaxMessage; length > limit {
+		if limit < defaultLimits.MaxMessage {
+			return 0, invalid("the list has %d bytes, but %v allows at most %d", length, pd.device.Profile(), limit)
+		}
 		return 0, invalid("the list has %d bytes, but a message has at most %d", length, limit)
 	}
 	return uint32(length), nil

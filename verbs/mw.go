@@ -1,5 +1,7 @@
 package verbs
 
+import "github.com/iwarp/iwarp/profile"
+
 // MWType is the type of a memory window.
 type MWType uint8
 
@@ -23,6 +25,9 @@ type MW struct {
 func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 	if kind != MWType1 && kind != MWType2 {
 		return nil, invalid("there is no memory window of type %d", kind)
+	}
+	if err := pd.device.need(profile.MemoryWindows, "memory windows"); err != nil {
+		return nil, err
 	}
 	mw := &MW{kind: kind}
 	if err := mw.open(mw, kindMW, pd, &pd.mws, unbound()); err != nil {

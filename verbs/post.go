@@ -69,6 +69,9 @@ func (qp *QP) checkSend(wr *SendWR) (length uint32, err error) {
 	case wr.Op == OpSend || wr.Op == OpWrite:
 		return length, nil
 	}
+	if err := qp.pd.device.checkProfile(wr); err != nil {
+		return 0, err
+	}
 	return length, qp.checkOperands(wr, length)
 }
 

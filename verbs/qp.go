@@ -133,17 +133,17 @@ func (pd *PD) checkQP(c *QPConfig) error {
 	case c.SRQ != nil && c.SRQ.closed.Load():
 		return c.SRQ.checkOpen()
 	}
-	limits := &pd.device.limits
+	device := pd.device
 	return cmp.Or(
 		pd.checkOpen(),
 		c.SendCQ.checkOpen(),
 		c.RecvCQ.checkOpen(),
-		inRange("MaxSendWR", c.MaxSendWR, 0, limits.MaxWR),
-		inRange("MaxRecvWR", c.MaxRecvWR, 0, limits.MaxWR),
-		inRange("MaxSendSGE", c.MaxSendSGE, 0, limits.MaxSGE),
-		inRange("MaxRecvSGE", c.MaxRecvSGE, 0, limits.MaxSGE),
-		inRange("MaxInline", c.MaxInline, 0, limits.MaxInline),
-		inRange("SRQShare", c.SRQShare, 0, limits.MaxWR),
+		device.within("MaxSendWR", c.MaxSendWR, 0, maxWR),
+		device.within("MaxRecvWR", c.MaxRecvWR, 0, maxWR),
+		device.within("MaxSendSGE", c.MaxSendSGE, 0, maxSendSGE),
+		device.within("MaxRecvSGE", c.MaxRecvSGE, 0, maxRecvSGE),
+		device.within("MaxInline", c.MaxInline, 0, maxInline),
+		inRange("SRQShare", c.SRQShare, 0, defaultLimits.MaxWR),
 		notNegative("ReceiveWait", c.ReceiveWait),
 	)
 }

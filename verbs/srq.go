@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/profile"
 )
 
 // SRQConfig describes a shared receive queue.
@@ -35,13 +36,13 @@ type SRQ struct {
 // CreateSRQ makes a shared receive queue for memory of this PD. Its QPs may be of any PD.
 func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 	config.MaxRecvSGE = cmp.Or(config.MaxRecvSGE, 1)
-	limits := &pd.device.limits
 	pd.device.mu.Lock()
 	defer pd.device.mu.Unlock()
 	if err := cmp.Or(
 		pd.checkOpen(),
-		inRange("MaxRecvWR", config.MaxRecvWR, 1, limits.MaxWR),
-		inRange("MaxRecvSGE", config.MaxRecvSGE, 1, limits.MaxSGE),
+		pd.device.need(profile.SRQ, "shared receive queues"),
+		inRange("MaxRecvWR", config.MaxRecvWR, 1, defaultLimits.MaxWR),
+		pd.device.within("MaxRecvSGE", config.MaxRecvSGE, 1, maxRecvSGE),
 	); err != nil {
 		return nil, err
 	}
@@ -147,7 +148,7 @@ func (s *SRQ) Limit() int {
 func (s *SRQ) Resize(depth int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := cmp.Or(s.checkOpen(), inRange("the depth", depth, max(1, s.limit, int(s.slots.used())), s.pd.device.limits.MaxWR))
+	err := cmp.Or(s.checkOpen(), inRange("the depth", depth, max(1, s.limit, int(s.slots.used())), defaultLimits.MaxWR))
 	if err == nil {
 		s.config.MaxRecvWR, s.slots.depth = depth, uint32(depth)
 	}

@@ -114,6 +114,9 @@ func (qp *QP) Modify(to State) (err error) {
 // renew makes the QP idle, with a stream that has no past.
 func (qp *QP) renew() {
 	qp.stream = rdmap.NewStream(&qp.pd.domain, (*owner)(qp))
+	if p := qp.pd.device.Profile(); p != nil && p.RefusesRFC7306 {
+		qp.stream.RefuseExtensions(p.String())
+	}
 	qp.link = link{stopped: make(chan struct{}), ended: make(chan struct{})}
 	qp.send.free(qp.send.silent)
 	qp.send.silent = 0
