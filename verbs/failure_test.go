@@ -1,6 +1,7 @@
 package verbs_test
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"sync"
@@ -14,7 +15,7 @@ import (
 )
 
 // unanswerable is more than the transport buffers for a peer that does not read.
-const unanswerable = 32 << 20
+const unanswerable = 16 << 20
 
 func TestOneSendTooManyIsExplainedAtBothEnds(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, server *node) {
@@ -203,7 +204,7 @@ func TestNoByteLeavesARegionAfterDeregistration(t *testing.T) {
 					source.Bytes()[i] = 1
 				}
 				for ; last.Tagged; last = segment() {
-					if last.Last || slices.Contains(last.Payload, 1) {
+					if last.Last || bytes.IndexByte(last.Payload, 1) >= 0 {
 						t.Fatal("bytes left the region after its Close")
 					}
 				}
