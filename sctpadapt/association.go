@@ -1,13 +1,15 @@
 // Package sctpadapt carries DDP streams over SCTP (RFC 5043, with RFC 6581 7).
 //
 // An [Association] sends and receives chunks, and judges none. Package kernelsctp makes one with
-// the system's SCTP, and package udpsctp with an SCTP in user space, over UDP. A Mux runs the
-// adaptation layer on either: it gives each SCTP stream to one Session at a time, which is the
+// the system's SCTP, and package udpsctp with an SCTP in user space, over UDP. A [Mux] runs the
+// adaptation layer on either: it gives each SCTP stream to one [Session] at a time, which is the
 // lower layer of one QP.
 package sctpadapt
 
 import (
 	"context"
+	"fmt"
+	"math"
 	"net"
 	"time"
 
@@ -19,7 +21,9 @@ const (
 	// DefaultStreams is how many streams an association asks for, each way.
 	DefaultStreams = 4096
 	// DefaultPeerTimeout is how long a peer may leave data and heartbeats unanswered.
-	DefaultPeerTimeout = 30 * time.Second
+	DefaultPeerTimeout = 15 * time.Second
+	// MinPeerTimeout is the least that it can be set to.
+	MinPeerTimeout = 100 * time.Millisecond
 )
 
 // Chunk is one SCTP user message.
@@ -75,7 +79,7 @@ type Association interface {
 	// Shutdown delivers what has been sent, and ends the association. If ctx ends first, it aborts.
 	Shutdown(ctx context.Context)
 
-	// Abort ends the association at once. The reason goes to the peer.
+	// Abort ends the association at once. The reason goes to the peer if the SCTP can send one.
 	Abort(reason string)
 }
 
@@ -99,3 +103,14 @@ type Addr struct {
 func (a Addr) Network() string { return a.Scheme }
 
 func (a Addr) String() string { return a.Scheme + "://" + a.HostPort }
+
+// CheckLimits judges the settings that both back ends have.
+func CheckLimits(streams int, peerTimeout time.Duration) error {
+	switch {
+	case streams < 1 || streams > math.MaxUint16:
+		return fmt.Errorf("the number of SCTP streams is %d, but must be from 1 to %d", streams, math.MaxUint16)
+	case peerTimeout < MinPeerTimeout:
+		return fmt.Errorf("the PeerTimeout is %v, but must be at least %v", peerTimeout, MinPeerTimeout)
+	}
+	return nil
+}

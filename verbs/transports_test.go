@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/iwarp/iwarp/internal/lossy"
 	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
@@ -42,6 +43,9 @@ var transports = []transport{
 	{name: "TCP without CRC", open: overTCP(func(o *cm.Options) { o.NoCRC = true })},
 	{name: "TLS", open: overConns(tlsPair)},
 	{name: "pipe", open: overConns(func(testing.TB) (net.Conn, net.Conn) { return net.Pipe() }), noHalfClose: true},
+	{name: "SCTP in the kernel", open: overKernelSCTP},
+	{name: "SCTP over UDP", open: overUDP(nil)},
+	{name: "SCTP over lossy UDP", open: overUDP(&lossy.Faults{Seed: 1, Loss: 0.01, Duplication: 0.02, Reordering: 0.05})},
 }
 
 var tcp = transport{name: "TCP", open: overTCP(func(*cm.Options) {})}
@@ -56,7 +60,7 @@ func overListener(t testing.TB, scheme string, responder cm.Options, adjust func
 		next: listener.Next,
 		dial: func(ctx context.Context, qp *verbs.QP, options cm.Options) (*cm.Conn, error) {
 			adjust(&options)
-			return cm.Dial(ctx, scheme+"://"+listener.Addr().String(), qp, options)
+			return cm.Dial(ctx, listener.Addr().String(), qp, options)
 		},
 	}, listener.Addr()
 }

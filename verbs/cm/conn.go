@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/iwarp/iwarp/llp"
-	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/verbs"
 )
 
@@ -32,12 +31,16 @@ type Conn struct {
 	Peer
 	// Params has the Read depths in force, and the ready-to-receive message.
 	llp.Params
-	// Revision is the MPA revision.
+	// Transport is [TCP], [SCTP] or [SCTPUDP].
+	Transport string
+	// Revision is the MPA revision. Over SCTP it is 2 with RFC 6581, and 1 without.
 	Revision int
-	// CRC tells whether FPDUs carry CRCs.
+	// CRC tells whether FPDUs carry CRCs. SCTP's packets always do.
 	CRC bool
 	// SendMarkers and ReceiveMarkers tell which directions have markers.
 	SendMarkers, ReceiveMarkers bool
+	// Stream is the SCTP stream.
+	Stream uint16
 }
 
 // String sums up what was negotiated.
@@ -45,6 +48,9 @@ func (c *Conn) String() string {
 	parts := []string{fmt.Sprintf("MPA revision %d", c.Revision), "no CRC"}
 	if c.CRC {
 		parts[1] = "CRC"
+	}
+	if c.Transport == SCTP || c.Transport == SCTPUDP {
+		parts = []string{fmt.Sprintf("DDP over %s, stream %d", c.Transport, c.Stream)}
 	}
 	if c.SendMarkers {
 		parts = append(parts, "markers out")
@@ -59,22 +65,15 @@ func (c *Conn) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func peerOf(conn net.Conn, frame *mpa.Frame) Peer {
-	return Peer{LocalAddr: conn.LocalAddr(), RemoteAddr: conn.RemoteAddr(), PrivateData: frame.PrivateData, Terms: frame.Terms}
-}
-
-// startMPA hands conn to the QP, or closes it.
-func startMPA(conn net.Conn, qp *verbs.QP, peer Peer, session mpa.Session, options *Options) (*Conn, error) {
-	stream, err := mpa.NewStream(conn, session)
-	if err != nil {
+// start hands lower to the QP, or closes it. A disagreement then ends the connection at once.
+func (c *Conn) start(lower llp.Stream, qp *verbs.QP, options *Options, disagreement error) (*Conn, error) {
+	if err := qp.Start(lower, c.Params, options.ReadyTimeout); err != nil {
+		lower.Close(true)
 		return nil, err
 	}
-	if err := qp.Start(stream, session.Params, options.ReadyTimeout); err != nil {
-		stream.Close(true)
-		return nil, err
+	if disagreement != nil {
+		qp.Terminate(disagreement)
+		return nil, disagreement
 	}
-	return &Conn{
-		Peer: peer, Params: session.Params, Revision: int(session.Revision), CRC: session.Send.CRC,
-		SendMarkers: session.Send.Markers, ReceiveMarkers: session.Receive.Markers,
-	}, nil
+	return c, nil
 }

@@ -13,7 +13,8 @@ import (
 )
 
 var (
-	// ErrRefused reports that nothing listens at the address. The QP can be dialled again.
+	// ErrRefused reports that nothing listens at the address, or that an SCTP responder turned the
+	// request away without its application's rejection. The QP can be dialled again.
 	ErrRefused = errors.New("connection refused")
 	// ErrNotIWARP reports a peer that answered with something else than iWARP, or hung up on it.
 	ErrNotIWARP = mpa.ErrNotIWARP
@@ -75,14 +76,18 @@ func within(ctx context.Context, conn net.Conn, option string, limit time.Durati
 		<-interrupted
 	}
 	_ = conn.SetDeadline(time.Time{})
-	switch {
-	case !errors.Is(err, os.ErrDeadlineExceeded):
-		return err
-	case ctx.Err() != nil:
-		return fmt.Errorf("%w: %w", ctx.Err(), err)
-	default:
-		return &TimeoutError{Option: option, Limit: limit, Err: err}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return timedOut(ctx, option, limit, err)
 	}
+	return err
+}
+
+// timedOut blames the end of a wait on the caller's context, or else on a limit of the options.
+func timedOut(ctx context.Context, option string, limit time.Duration, awaited error) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", ctx.Err(), awaited)
+	}
+	return &TimeoutError{Option: option, Limit: limit, Err: awaited}
 }
 
 // expired reports that ctx's deadline has passed, which a dial can notice before ctx does.

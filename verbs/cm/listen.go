@@ -14,10 +14,9 @@ import (
 // acceptPause follows a failed accept, which mostly means that descriptors have run out.
 const acceptPause = 50 * time.Millisecond
 
-// Listener waits for initiators. It reads their requests side by side, so that a slow or silent
-// one holds up no other.
+// Listener waits for initiators. A slow or silent one holds up no other.
 type Listener struct {
-	socket   net.Listener
+	socket   port
 	options  Options
 	requests chan *Request
 	backlog  chan struct{}
@@ -27,25 +26,25 @@ type Listener struct {
 	workers sync.WaitGroup
 }
 
-// Listen listens on "HOST:PORT" or "tcp://HOST:PORT". An empty host means loopback; write
+// Listen listens on an address as [Dial] takes it. An empty host means loopback; write
 // 0.0.0.0 or [::] for every interface. ctx covers only the call itself.
 func Listen(ctx context.Context, address string, options Options) (*Listener, error) {
-	hostPort, addressErr := parseAddress(address)
+	at, addressErr := parseAddress(address)
 	options, err := options.resolved()
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", hostPort)
-	if err != nil {
+	l := &Listener{options: options, requests: make(chan *Request), backlog: make(chan struct{}, options.Backlog)}
+	l.closing, l.close = context.WithCancel(context.WithoutCancel(ctx))
+	if l.socket, err = transports[at.scheme].listen(ctx, at, l); err != nil {
+		l.close()
 		return nil, err
 	}
-	l := &Listener{socket: socket, options: options, requests: make(chan *Request), backlog: make(chan struct{}, options.Backlog)}
-	l.closing, l.close = context.WithCancel(context.WithoutCancel(ctx))
-	l.workers.Go(l.acceptLoop)
 	return l, nil
 }
 
 // Addr is the address that the listener has, with the port that the system chose for port 0.
+// [Dial] takes its string.
 func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
 
 // Next waits for the next valid request.
@@ -68,43 +67,27 @@ func (l *Listener) Close() error {
 	return nil
 }
 
-func (l *Listener) acceptLoop() {
-	for {
-		select {
-		case l.backlog <- struct{}{}:
-		case <-l.closing.Done():
-			return
-		}
-		socket, err := l.socket.Accept()
-		l.workers.Go(func() {
-			defer func() { <-l.backlog }()
-			if err == nil {
-				l.offer(socket)
-			}
-		})
-		if l.closing.Err() != nil {
-			return
-		}
-		if err != nil {
-			l.options.Logger.Warn("cannot accept a connection", "error", err)
-			time.Sleep(acceptPause)
-		}
+// goOn reports whether to accept again, after an accept that gave err.
+func (l *Listener) goOn(err error) bool {
+	if err != nil && l.closing.Err() == nil {
+		l.options.Logger.Warn("cannot accept a connection", "error", err)
+		time.Sleep(acceptPause)
+	}
+	return l.closing.Err() == nil
+}
+
+// offer holds a request until Next takes it, or the initiator has withdrawn it.
+func (l *Listener) offer(request *Request, withdrawn <-chan struct{}) {
+	select {
+	case l.requests <- request:
+	case <-withdrawn:
+	case <-l.closing.Done():
+		_ = request.Close()
 	}
 }
 
-// offer reads a client's request and holds it until Next takes it.
-func (l *Listener) offer(socket net.Conn) {
-	request, err := readRequest(l.closing, socket, &l.options)
-	if err != nil {
-		if l.closing.Err() == nil {
-			l.options.Logger.Warn("start-up failed", "peer", socket.RemoteAddr().String(), "error", err)
-		}
-		return
-	}
-	request.ownSocket = true
-	select {
-	case l.requests <- request:
-	case <-l.closing.Done():
-		_ = socket.Close()
+func (l *Listener) dropped(peer net.Addr, err error) {
+	if l.closing.Err() == nil {
+		l.options.Logger.Warn("start-up failed", "peer", peer.String(), "error", err)
 	}
 }

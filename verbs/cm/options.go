@@ -63,8 +63,12 @@ type Options struct {
 	// ReadyTimeout for the ready-to-receive message.
 	ConnectTimeout, ReplyTimeout, RequestTimeout, ReadyTimeout time.Duration
 
+	// SCTP tunes the associations of sctp:// and sctp+udp://. There NoCRC and Markers have no
+	// effect, Revision 1 means without RFC 6581, and 0 means 2.
+	SCTP SCTPOptions
+
 	// Backlog is how many requests a listener reads ahead of [Listener.Next], [DefaultBacklog]
-	// if 0. Further clients wait in the system's own queue.
+	// if 0. Further clients wait in the system's own queue, or over SCTP are turned away.
 	Backlog int
 	// Logger hears of the clients that a listener drops before they become a [Request].
 	Logger *slog.Logger
@@ -87,12 +91,19 @@ func (o Options) resolved() (Options, error) {
 	}
 	o.Backlog = cmp.Or(o.Backlog, DefaultBacklog)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	return o, o.Depths.check()
+	return o, cmp.Or(o.Depths.check(), o.SCTP.check())
 }
 
 func (d *Depths) check() error {
 	if d != nil && (min(d.IRD, d.ORD) < 0 || max(d.IRD, d.ORD) > MaxDepth) {
 		return invalid("IRD is %d and ORD %d, but each must be from 0 to %d", d.IRD, d.ORD, MaxDepth)
+	}
+	return nil
+}
+
+func checkPrivateData(data []byte, enhanced bool) error {
+	if err := llp.CheckPrivateData(data, enhanced); err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }

@@ -3,10 +3,9 @@ package cm
 import (
 	"cmp"
 	"context"
-	"net"
 	"sync"
 
-	"github.com/iwarp/iwarp/mpa"
+	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/verbs"
 )
 
@@ -15,13 +14,26 @@ import (
 type Request struct {
 	Peer
 
-	socket    net.Conn
-	ownSocket bool // it came from a Listener, not from the application
-	frame     mpa.Frame
-	options   Options
+	lower   lowerRequest
+	options Options
 
 	mu       sync.Mutex
 	answered bool
+}
+
+// lowerRequest is a transport's part of a request. It gets one call.
+type lowerRequest interface {
+	// answer accepts for qp, or rejects if that is nil.
+	answer(ctx context.Context, qp *verbs.QP, reply *reply) (*Conn, error)
+	hangUp() error
+}
+
+// reply is an [Answer], negotiated.
+type reply struct {
+	options     Options
+	privateData []byte
+	terms       *llp.Terms
+	params      llp.Params
 }
 
 // Answer is what a responder sends with its Accept or Reject.
@@ -32,59 +44,20 @@ type Answer struct {
 	Depths *Depths
 }
 
-// Server waits for the initiator's request on a connection that the application has made, and
-// may have used (RFC 5044 7.1.3). It can be any net.Conn, TLS included. Both ends must have read
-// all that came before. After [Request.Reject] or a wrong argument the connection is still the
-// application's; otherwise it becomes the QP's, or is closed.
-func Server(ctx context.Context, conn net.Conn, options Options) (*Request, error) {
-	options, err := options.resolved()
-	if err != nil {
-		return nil, err
-	}
-	if conn == nil {
-		return nil, invalid("the connection is nil")
-	}
-	return readRequest(ctx, conn, &options)
-}
-
-// readRequest closes socket unless it brings a valid request (RFC 5044 7.1.2).
-func readRequest(ctx context.Context, socket net.Conn, options *Options) (*Request, error) {
-	r := &Request{socket: socket, options: *options}
-	err := within(ctx, socket, "RequestTimeout", options.RequestTimeout, func() (err error) {
-		r.frame, err = mpa.ReadFrame(socket, mpa.Request)
-		return err
-	})
-	if err == nil {
-		err = options.mpaConfig(false).Check(&r.frame)
-	}
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	r.Peer = peerOf(socket, &r.frame)
-	return r, nil
-}
-
 // Accept connects an idle QP to the initiator. Post receives first: the initiator may send at
-// once. Requests posted afterwards wait until the initiator has sent its first message, which
-// in the peer-to-peer model it does unasked. After a wrong argument the request is still open.
+// once. Requests posted afterwards wait for the initiator's first message, which in the
+// peer-to-peer model it sends unasked; only SCTP's client-server model has no such wait. After a
+// wrong argument the request is still open.
 func (r *Request) Accept(ctx context.Context, qp *verbs.QP, answer Answer) (*Conn, error) {
 	if err := qp.Connectable(); err != nil {
 		return nil, err
 	}
-	session, err := r.reply(ctx, answer, false)
-	if err != nil {
-		return nil, err
-	}
-	return startMPA(r.socket, qp, r.Peer, session, &r.options)
+	return r.reply(ctx, qp, answer)
 }
 
 // Reject refuses the connection. The initiator gets a [RejectedError] with the answer.
 func (r *Request) Reject(ctx context.Context, answer Answer) error {
-	_, err := r.reply(ctx, answer, true)
-	if err == nil && r.ownSocket {
-		return r.socket.Close()
-	}
+	_, err := r.reply(ctx, nil, answer)
 	return err
 }
 
@@ -93,7 +66,7 @@ func (r *Request) Close() error {
 	if r.claim() != nil {
 		return nil //nolint:nilerr // an answered request has nothing to close
 	}
-	return r.socket.Close()
+	return r.lower.hangUp()
 }
 
 func (r *Request) claim() error {
@@ -106,27 +79,19 @@ func (r *Request) claim() error {
 	return nil
 }
 
-func (r *Request) reply(ctx context.Context, answer Answer, reject bool) (mpa.Session, error) {
-	if err := answer.Depths.check(); err != nil {
-		return mpa.Session{}, err
+func (r *Request) reply(ctx context.Context, qp *verbs.QP, answer Answer) (*Conn, error) {
+	if err := cmp.Or(answer.Depths.check(), checkPrivateData(answer.PrivateData, r.Terms != nil)); err != nil {
+		return nil, err
 	}
-	options := r.options
-	options.Depths = cmp.Or(answer.Depths, options.Depths)
-	frame, session := options.mpaConfig(false).Reply(&r.frame, answer.PrivateData)
-	frame.Reject = reject
-	if reject && answer.Depths != nil && frame.Terms != nil {
+	reply := &reply{options: r.options, privateData: answer.PrivateData}
+	reply.options.Depths = cmp.Or(answer.Depths, r.options.Depths)
+	reply.terms, reply.params = reply.options.policy(false).Answer(r.Terms)
+	if qp == nil && answer.Depths != nil && reply.terms != nil {
 		// RFC 6581 9.1: a rejection may name the depths that the responder needs.
-		frame.Terms.IRD, frame.Terms.ORD = answer.Depths.IRD, answer.Depths.ORD
-	}
-	if _, err := frame.Append(nil); err != nil {
-		return session, invalid("%v", err)
+		reply.terms.IRD, reply.terms.ORD = answer.Depths.IRD, answer.Depths.ORD
 	}
 	if err := r.claim(); err != nil {
-		return session, err
+		return nil, err
 	}
-	err := within(ctx, r.socket, "RequestTimeout", options.RequestTimeout, func() error { return mpa.WriteFrame(r.socket, &frame) })
-	if err != nil {
-		_ = r.socket.Close()
-	}
-	return session, err
+	return r.lower.answer(ctx, qp, reply)
 }

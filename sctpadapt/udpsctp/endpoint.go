@@ -1,0 +1,232 @@
+package udpsctp
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/iwarp/iwarp/sctpadapt"
+	"github.com/iwarp/iwarp/sctpadapt/internal/slab"
+)
+
+const (
+	// maxHalfOpen bounds the handshakes in progress, for which the library keeps state. A further
+	// one displaces the oldest.
+	maxHalfOpen = 256
+	// maxUnaccepted bounds the associations that wait for Accept.
+	maxUnaccepted = 128
+)
+
+var errDisplaced = errors.New("too many handshakes are in progress")
+
+// route is what a packet must show to reach an association, so looking it up is the check of its
+// verification tag. The UDP port is no part of it (RFC 6951 5.4).
+type route struct {
+	host netip.Addr
+	header
+	reflected bool
+}
+
+// endpoint is a UDP socket with its associations: a dialled one, or those of a listener. The
+// socket closes when the listener and all of them have ended.
+type endpoint struct {
+	socket *net.UDPConn
+	config Config
+	// dialled means that the socket is connected.
+	dialled  bool
+	accepted chan *association
+	closed   chan struct{} // the listener, or nil
+
+	// mu comes after a conn's.
+	mu        sync.Mutex
+	listening bool
+	routes    map[route]*conn
+	conns     map[*conn][]route
+	halfOpen  []*conn
+}
+
+func newEndpoint(socket *net.UDPConn, config Config) *endpoint {
+	// The system may grant less, which congestion control then finds out.
+	_ = socket.SetReadBuffer(SocketBuffer)
+	_ = socket.SetWriteBuffer(SocketBuffer)
+	return &endpoint{socket: socket, config: config, routes: map[route]*conn{}, conns: map[*conn][]route{}}
+}
+
+func (e *endpoint) newAssociation(peer netip.AddrPort, localPort, remotePort uint16) *association {
+	a := &association{
+		conn: conn{endpoint: e, peer: peer, inbox: make(chan *slab.Buffer, maxInboxPackets), closed: make(chan struct{})},
+		mtu:  e.config.mtu(peer.Addr()), receiving: make(chan struct{}),
+	}
+	a.digest = a.deliver
+	a.progress.L = &a.mu
+	a.translator = translator{
+		client: e.dialled, indication: *e.config.Indication, localPort: localPort, remotePort: remotePort,
+		info: sctpadapt.Info{LocalAddr: e.Addr(), RemoteAddr: sctpadapt.Addr{Scheme: Scheme, HostPort: peer.String()}, OutStreams: e.config.Streams},
+	}
+	e.mu.Lock()
+	e.conns[&a.conn] = nil
+	e.halfOpen = append(e.halfOpen, &a.conn)
+	e.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.watch = time.AfterFunc(e.config.PeerTimeout/looks, a.look)
+	return a
+}
+
+func (e *endpoint) addRoute(c *conn, r route) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.routes[r] == nil {
+		e.routes[r], e.conns[c] = c, append(e.conns[c], r)
+	}
+}
+
+func (e *endpoint) remove(c *conn) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, r := range e.conns[c] {
+		delete(e.routes, r)
+	}
+	delete(e.conns, c)
+	e.endHandshake(c)
+	e.closeIfUnused()
+}
+
+func (e *endpoint) endHandshake(c *conn) {
+	e.halfOpen = slices.DeleteFunc(e.halfOpen, func(other *conn) bool { return other == c })
+}
+
+func (e *endpoint) closeIfUnused() {
+	if !e.listening && len(e.conns) == 0 {
+		_ = e.socket.Close() // fails only if repeated
+	}
+}
+
+func (e *endpoint) handshakes() []*conn {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.halfOpen)
+}
+
+// send treats a packet that the system refuses as lost.
+func (e *endpoint) send(packet []byte, to netip.AddrPort) {
+	if !e.dialled {
+		_, _ = e.socket.WriteToUDPAddrPort(packet, to)
+	} else if _, err := e.socket.Write(packet); err != nil {
+		e.unreachable(err)
+	}
+}
+
+// unreachable ends a dial to a closed port. Later, an ICMP message counts for nothing, since its
+// verification tag cannot be checked (RFC 6951 5.5).
+func (e *endpoint) unreachable(err error) {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		for _, c := range e.handshakes() {
+			c.end(syscall.ECONNREFUSED)
+		}
+	}
+}
+
+func (e *endpoint) read() {
+	b := make([]byte, 1<<16)
+	for {
+		n, from, err := e.socket.ReadFromUDPAddrPort(b)
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			e.unreachable(err)
+		case intact(b[:n]):
+			e.dispatch(b[:n], unmapped(from))
+		}
+	}
+}
+
+func unmapped(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }
+
+func (e *endpoint) dispatch(packet []byte, from netip.AddrPort) {
+	h, reflected, packet := addressee(packet)
+	if packet == nil || h.source == 0 || h.destination == 0 {
+		return
+	}
+	r := route{from.Addr(), h, reflected}
+	e.mu.Lock()
+	c, listening := e.routes[r], e.listening
+	e.mu.Unlock()
+	switch {
+	case c != nil:
+		c.offer(packet, from, !reflected)
+	case listening && packet[headerSize] == typeInit:
+		if waiting := e.handshakes(); len(waiting) >= maxHalfOpen {
+			waiting[0].end(errDisplaced)
+		}
+		a := e.newAssociation(from, h.destination, h.source)
+		a.mu.Lock()
+		a.addRoute(h.tag, true)
+		a.mu.Unlock()
+		a.offer(packet, from, false)
+		go e.answer(a)
+	case !e.dialled:
+		if answer := answerStray(h, packet); answer != nil {
+			e.send(answer, from)
+		}
+	}
+}
+
+// answer completes a handshake, and leaves the association for Accept.
+func (e *endpoint) answer(a *association) {
+	if a.handshake(context.Background()) != nil {
+		return
+	}
+	e.mu.Lock()
+	room := e.listening && len(e.accepted) < cap(e.accepted)
+	if room {
+		e.accepted <- a
+	}
+	e.mu.Unlock()
+	if !room {
+		a.Abort("the listener takes no further associations now")
+	}
+}
+
+// Accept waits for an association.
+func (e *endpoint) Accept() (sctpadapt.Association, error) {
+	select {
+	case a := <-e.accepted:
+		return a, nil
+	case <-e.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Addr is the socket's address.
+func (e *endpoint) Addr() net.Addr {
+	return sctpadapt.Addr{Scheme: Scheme, HostPort: e.socket.LocalAddr().String()}
+}
+
+// Close stops listening. The port stays taken until the accepted associations have ended.
+func (e *endpoint) Close() error {
+	e.mu.Lock()
+	if e.listening {
+		e.listening = false
+		close(e.closed)
+	}
+	e.closeIfUnused()
+	e.mu.Unlock()
+	for _, c := range e.handshakes() {
+		c.end(net.ErrClosed)
+	}
+	for {
+		select {
+		case a := <-e.accepted:
+			a.Abort("the listener was closed")
+		default:
+			return nil
+		}
+	}
+}

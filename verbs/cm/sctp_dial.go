@@ -1,0 +1,146 @@
+package cm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/iwarp/iwarp/rule"
+	"github.com/iwarp/iwarp/sctpadapt"
+	"github.com/iwarp/iwarp/verbs"
+)
+
+var (
+	errNoAssociation = errors.New("the SCTP handshake did not finish")
+	errNoAnswer      = errors.New("no answer to the Session Initiate came: the responder is slow to accept")
+)
+
+// associations has the newest association of each device with each address.
+var associations = struct {
+	sync.Mutex
+	byKey map[associationKey]*sharedAssociation
+}{byKey: map[associationKey]*sharedAssociation{}}
+
+type associationKey struct {
+	device *verbs.Device
+	to     address
+}
+
+type sharedAssociation struct {
+	dialled chan struct{}
+	mux     *sctpadapt.Mux // nil if the dial failed
+}
+
+// share gives the association for key. If it is new, the caller has to dial it.
+func share(key associationKey) (a *sharedAssociation, isNew bool) {
+	associations.Lock()
+	defer associations.Unlock()
+	if a = associations.byKey[key]; a != nil {
+		return a, false
+	}
+	a = &sharedAssociation{dialled: make(chan struct{})}
+	associations.byKey[key] = a
+	return a, true
+}
+
+func (a *sharedAssociation) forget(key associationKey) {
+	associations.Lock()
+	defer associations.Unlock()
+	if associations.byKey[key] == a {
+		delete(associations.byKey, key)
+	}
+}
+
+func (t overSCTP) dial(ctx context.Context, to address, qp *verbs.QP, options *Options) (*Conn, error) {
+	policy := options.policy(true)
+	greeting := sctpadapt.Greeting{PrivateData: options.PrivateData}
+	if options.Revision != 1 {
+		greeting.Terms = new(policy.Offer())
+	}
+	key := associationKey{qp.PD().Device(), to}
+	for retried := false; ; retried = true {
+		session, shared, err := t.initiate(ctx, key, greeting, options)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := awaitAnswer(ctx, session, options)
+		switch {
+		case shared && !retried && errors.Is(err, rule.ConnectionLost):
+			continue // the association was ending, or was with a responder that has restarted
+		case err != nil:
+			return nil, err
+		}
+		params, disagreement := policy.Conclude(answer.Terms)
+		return sessionConn(session, params).start(session, qp, options, disagreement)
+	}
+}
+
+// initiate asks for a session on the shared association, or else on a new one.
+func (t overSCTP) initiate(ctx context.Context, key associationKey, greeting sctpadapt.Greeting, options *Options) (session *sctpadapt.Session, shared bool, err error) {
+	limited, cancel := context.WithTimeout(ctx, options.ConnectTimeout)
+	defer cancel()
+	for limited.Err() == nil {
+		a, isNew := share(key)
+		if isNew {
+			if session, err = t.associate(limited, a, key, greeting, options); err == nil || limited.Err() == nil {
+				return session, false, connectError(ctx, err, options)
+			}
+			break
+		}
+		select {
+		case <-a.dialled:
+		case <-limited.Done():
+			continue
+		}
+		if a.mux != nil {
+			if session, err = a.mux.Initiate(greeting); !errors.Is(err, sctpadapt.ErrUnavailable) {
+				return session, true, err
+			}
+		}
+		a.forget(key)
+	}
+	return nil, false, timedOut(ctx, "ConnectTimeout", options.ConnectTimeout, errNoAssociation)
+}
+
+// associate dials an association for its first session. It lasts until its last one has ended.
+func (t overSCTP) associate(ctx context.Context, a *sharedAssociation, key associationKey, greeting sctpadapt.Greeting, options *Options) (*sctpadapt.Session, error) {
+	defer close(a.dialled)
+	association, err := t.connect(ctx, key.to, &options.SCTP)
+	if err == nil {
+		a.mux, err = sctpadapt.NewMux(association, sctpadapt.Config{})
+	}
+	if err != nil {
+		a.forget(key)
+		return nil, notIWARP(err)
+	}
+	go func() {
+		<-a.mux.Done()
+		a.forget(key)
+	}()
+	defer a.mux.Release()
+	return a.mux.Initiate(greeting)
+}
+
+func notIWARP(err error) error {
+	if errors.Is(err, rule.AdaptationIndication) {
+		return fmt.Errorf("%w: %w", ErrNotIWARP, err)
+	}
+	return err
+}
+
+func awaitAnswer(ctx context.Context, session *sctpadapt.Session, options *Options) (sctpadapt.Greeting, error) {
+	limited, cancel := context.WithTimeout(ctx, options.ReplyTimeout)
+	defer cancel()
+	answer, err := session.Await(limited)
+	switch {
+	case errors.Is(err, sctpadapt.ErrRejected):
+		err = &RejectedError{PrivateData: answer.PrivateData, Terms: answer.Terms}
+	case errors.Is(err, sctpadapt.ErrDeclined):
+		// Unlike over TCP, there is no second try without RFC 6581: mere overload would cause one.
+		err = fmt.Errorf("%w: %w, so it is overloaded, is no longer listening, dropped the request, or knows only revision 1", ErrRefused, err)
+	case err != nil && errors.Is(err, limited.Err()):
+		err = timedOut(ctx, "ReplyTimeout", options.ReplyTimeout, errNoAnswer)
+	}
+	return answer, err
+}
