@@ -78,6 +78,7 @@ linters:
             - github.com/iwarp/iwarp/llp$
             - github.com/iwarp/iwarp/internal/buffer$
             - github.com/iwarp/iwarp/internal/ring$
+            - github.com/iwarp/iwarp/internal/crc32c$
             - github.com/iwarp/iwarp/internal/socket$
         ddp:
           list-mode: strict
@@ -146,7 +147,7 @@ linters:
             - github.com/iwarp/iwarp/sctpadapt$
         helpers:
           list-mode: strict
-          files: ["${base-path}/internal/{buffer,engine,ring,socket}/**", "!$test"]
+          files: ["${base-path}/internal/{buffer,crc32c,engine,ring,socket}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/sys/

@@ -1,6 +1,11 @@
 package mpa
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/iwarp/iwarp/internal/crc32c"
+)
 
 // Encoder frames the segments of one direction.
 type Encoder struct {
@@ -9,6 +14,9 @@ type Encoder struct {
 	Offset uint64
 }
 
+// minFused is the size from which it pays to copy and checksum in one pass.
+const minFused = 1 << 10
+
 var zeros [4]byte
 
 // Append adds to dst the FPDU whose ULPDU is header followed by payload, at most 65535 bytes.
@@ -16,15 +24,23 @@ var zeros [4]byte
 func (e *Encoder) Append(dst, header []byte, payload ...[]byte) []byte {
 	start, length := len(dst), len(header)+totalSize(payload)
 	dst = append(binary.BigEndian.AppendUint16(dst, uint16(length)), header...)
+	var crc uint32
+	summed := start // the bytes before are in crc
 	for _, piece := range payload {
-		dst = append(dst, piece...)
+		if len(piece) < minFused || !e.CRC || e.Markers {
+			dst = append(dst, piece...)
+			continue
+		}
+		at := len(dst)
+		dst = slices.Grow(dst, len(piece))[:at+len(piece)]
+		crc, summed = crc32c.Copy(checksum(crc, dst[summed:at]), dst[at:], piece), len(dst)
 	}
 	dst = binary.LittleEndian.AppendUint32(append(dst, zeros[:padding(length)]...), 0)
 	if e.Markers {
 		dst = e.insertMarkers(dst, start, e.WireSize(e.Offset, length))
 	}
 	if end := len(dst) - crcSize; e.CRC {
-		binary.LittleEndian.PutUint32(dst[end:], checksum(0, dst[start:end]))
+		binary.LittleEndian.PutUint32(dst[end:], checksum(crc, dst[summed:end]))
 	}
 	e.Offset += uint64(len(dst) - start)
 	return dst

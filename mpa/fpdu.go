@@ -1,6 +1,6 @@
 package mpa
 
-import "hash/crc32"
+import "github.com/iwarp/iwarp/internal/crc32c"
 
 // An FPDU is a length, a DDP segment (the ULPDU), padding to four bytes and a CRC (RFC 5044 4.1).
 // With markers, one stands at every 512th byte of the stream, inside FPDUs too (RFC 5044 4.3).
@@ -55,7 +55,5 @@ func (f Format) lengthAt(offset uint64) int {
 	return 0
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // checksum extends a CRC32c. The result goes on the wire low byte first, as in iSCSI.
-func checksum(crc uint32, b []byte) uint32 { return crc32.Update(crc, castagnoli, b) }
+func checksum(crc uint32, b []byte) uint32 { return crc32c.Update(crc, b) }

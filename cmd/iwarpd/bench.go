@@ -34,7 +34,7 @@ func newBenchCommand() *cobra.Command {
 it starts a server of its own on loopback.
 
 Bandwidth counts payload that the peer has confirmed. Latency is half a round trip for
-Send and Write, as in perftest, and a whole one for the rest.`,
+Sends and Writes, as in perftest, and a whole one for Read and fetch-add.`,
 		Example: `  iwarpd bench --op write --size 1M
   iwarpd bench --op send --mode lat --size 64
   iwarpd bench 192.0.2.7 --op read --all-sizes --json`,
@@ -75,6 +75,8 @@ func (c *benchCommand) plan() ([]bench.Config, error) {
 			config.Duration = benchSweepDuration
 		}
 	case given("size"):
+	case config.Op == bench.FetchAdd:
+		sizes[0] = bench.AtomicSize
 	case config.Mode == bench.Latency:
 		sizes[0] = benchLatencySize
 	default:

@@ -143,9 +143,9 @@ func (p *pumped) CloseWrite() error {
 
 func (p *pumped) Close(abort bool) {
 	p.change(func() { p.closed = true })
-	if abort && p.tcp != nil {
-		_ = p.tcp.SetLinger(0)
-		_ = p.tcp.Close()
+	if conn, ok := innermost(p.conn).(interface{ SetLinger(int) error }); ok && abort {
+		_ = conn.SetLinger(0)
+		_ = innermost(p.conn).Close()
 	}
 	// TLS writes an alert when it closes, which can block.
 	go func() { _ = p.conn.Close() }()

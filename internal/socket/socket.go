@@ -32,8 +32,7 @@ const assumedMSS = 1500 - 40 - 20 - 12
 func Adopt(conn net.Conn) (Conn, error) {
 	// Not every net.Conn has deadlines, and the next call reports one that is broken.
 	_ = conn.SetDeadline(time.Time{})
-	tcp := underlyingTCP(conn)
-	if tcp != nil {
+	if tcp, ok := innermost(conn).(*net.TCPConn); ok {
 		// RFC 5044 5.1: without Nagle's delay, segments tend to start with an FPDU.
 		_ = tcp.SetNoDelay(true)
 		return adoptTCP(conn, tcp)
@@ -41,13 +40,12 @@ func Adopt(conn net.Conn) (Conn, error) {
 	return newPumped(conn, nil), nil
 }
 
-// underlyingTCP looks through wrappers such as TLS.
-func underlyingTCP(conn net.Conn) *net.TCPConn {
+// innermost looks through wrappers such as TLS.
+func innermost(conn net.Conn) net.Conn {
 	for {
 		wrapper, ok := conn.(interface{ NetConn() net.Conn })
 		if !ok {
-			tcp, _ := conn.(*net.TCPConn)
-			return tcp
+			return conn
 		}
 		conn = wrapper.NetConn()
 	}

@@ -1,0 +1,26 @@
+// Package crc32c is hash/crc32's Castagnoli checksum, with a faster way through long inputs on
+// processors that have AVX-512. The checksum is a fifth of the work of a bulk transfer without it.
+package crc32c
+
+import "hash/crc32"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Update extends crc by the bytes of p.
+func Update(crc uint32, p []byte) uint32 {
+	if n := foldable(len(p)); n > 0 {
+		crc, p = ^fold(^crc, &p[0], n), p[n:]
+	}
+	return crc32.Update(crc, castagnoli, p)
+}
+
+// Copy copies src to the start of dst, and extends crc by the bytes as they were copied, even if
+// src changes meanwhile.
+func Copy(crc uint32, dst, src []byte) uint32 {
+	dst = dst[:len(src)]
+	if n := foldable(len(src)); n > 0 {
+		crc, dst, src = ^foldCopy(^crc, &src[0], n, &dst[0]), dst[n:], src[n:]
+	}
+	copy(dst, src)
+	return crc32.Update(crc, castagnoli, dst)
+}
