@@ -57,11 +57,7 @@ func (s *sink) allocate(size int) []byte {
 	return s.memory[s.free-size : s.free]
 }
 
-func (s *sink) post(size int) []byte {
-	b := s.allocate(size)
-	s.queue.Post().Add(ddp.Span{Bytes: b})
-	return b
-}
+func (s *sink) post(size int) { s.queue.Post().Add(ddp.Span{Bytes: s.allocate(size)}) }
 
 func (s *sink) register(domain *ddp.Domain, access ddp.Access, base uint64, size int) *ddp.Region {
 	r := &ddp.Region{Domain: domain, Access: access, Base: base, Bytes: s.allocate(size)}

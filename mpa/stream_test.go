@@ -70,7 +70,7 @@ func TestStreamCutAtEveryByte(t *testing.T) {
 			p := newPiped(t, format, true)
 			var want [][]byte
 			encoder := mpa.Encoder{Format: format}
-			for cut := 0; cut < 1200; cut++ {
+			for cut := range 1200 {
 				var wire []byte
 				for _, segment := range segments {
 					wire = encoder.Append(wire, segment)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/llp"
-	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -293,19 +292,16 @@ func (s script) message() *peer.Message {
 }
 
 // terminated expects a Terminate with a code such as "1/2/5", and then a graceful close.
-func (s script) terminated(code string) peer.Event {
+func (s script) terminated(code string) {
 	s.t.Helper()
 	event := s.End()
 	if event.Outcome != peer.Terminated || event.Err != nil {
 		s.t.Fatalf("got %v (%v), want Terminate %s", event, event.Err, code)
 	}
-	// The bytes count, not what a decoder that allows for siw makes of them.
-	body := event.Message.Payload
-	if got := (rule.Code{Layer: body[0] >> 4, Type: body[0] & 0xf, Number: body[1]}); got.String() != code {
+	if got := event.WireCode(); got.String() != code {
 		s.t.Fatalf("got Terminate %v, want %s", got, code)
 	}
 	if after := s.Next(); after.Outcome != peer.Closed {
 		s.t.Fatalf("got %v (%v) after the Terminate, want a close", after, after.Err)
 	}
-	return event
 }

@@ -76,6 +76,16 @@ type Event struct {
 	Err error
 }
 
+// WireCode is a Terminate's code as RFC 5040 4.8 reads it. Terminate.Code allows for siw's
+// layout instead, and so takes a bare 2/0/6 for siw's 0/2/6.
+func (e Event) WireCode() rule.Code {
+	code := e.Terminate.Code
+	if e.Terminate.SiwLayout {
+		code.Layer, code.Type = code.Type, code.Layer
+	}
+	return code
+}
+
 // String describes the event, such as "Terminate 1/2/5" or "a reset".
 func (e Event) String() string {
 	switch e.Outcome {

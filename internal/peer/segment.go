@@ -36,7 +36,7 @@ func Response(request rdmap.ReadRequest, payload []byte) Segment {
 
 // ParseSegment decodes a segment, and returns false if b is too short for a header.
 func ParseSegment(b []byte) (s Segment, ok bool) {
-	if !s.Header.Parse(b) {
+	if !s.Parse(b) {
 		return s, false
 	}
 	s.Payload = b[s.Size():]

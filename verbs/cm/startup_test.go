@@ -11,7 +11,6 @@ import (
 	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
-	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -60,8 +59,7 @@ func TestInitiatorTerminatesWhatItCannotAgreeTo(t *testing.T) {
 	} {
 		p, _, err := scriptedResponder(t, testQP(t), cm.Options{}, reply)
 		wantError(t, err, want)
-		event := p.Next()
-		if got, err := rdmap.ParseTerminate(event.Message.Payload, true); event.Outcome != peer.Terminated || err != nil || got.Code != want.Code || got.SiwLayout {
+		if event := p.Next(); event.Outcome != peer.Terminated || event.WireCode() != want.Code {
 			t.Errorf("%v: got %v", want, event)
 		}
 	}
