@@ -28,8 +28,8 @@ func TestReadRequestLayout(t *testing.T) {
 func TestTerminateRoundTrip(t *testing.T) {
 	var codes []rule.Code
 	for r := range rule.All() {
-		// Without headers, these two read the same as siw's 0/2/6 and 0/2/7.
-		if r.Terminates && r.Code != rule.InsufficientIRD.Code && r.Code != rule.NoMatchingRTR.Code {
+		// Without headers, this one reads the same as siw's 0/2/6.
+		if r.Terminates && r.Code != rule.InsufficientIRD.Code {
 			codes = append(codes, r.Code)
 		}
 	}
@@ -67,14 +67,15 @@ func TestTerminateInEitherLayout(t *testing.T) {
 		{wire: "21020300" + header, code: "1/2/2", siw: true},
 		{wire: "11000300" + header, code: "1/1/0", siw: true},
 		{wire: "10010700" + header + "00000001000000000000000200000003000000040000000000000005", code: "0/1/1", siw: true},
-		{wire: "20060300" + header, code: "0/2/6", siw: true},
+		{wire: "20070300" + header, code: "0/2/7", siw: true},
+		{wire: "20060000", code: "0/2/6", siw: true},
 		{wire: "20020000", code: "2/0/2"},
 		{wire: "02020000", code: "2/0/2", siw: true},
 		{wire: "20060000", startup: true, code: "2/0/6"},
 		{wire: "20070000", startup: true, code: "2/0/7"},
 		{wire: "02060000", startup: true, code: "2/0/6", siw: true},
 		{wire: "02070000", code: "0/2/7"},
-		{wire: "20070000", code: "0/2/7", siw: true},
+		{wire: "20070000", code: "2/0/7"},
 		{wire: "ffff0000", code: "15/15/255"},
 	} {
 		wire, _ := hex.DecodeString(c.wire)

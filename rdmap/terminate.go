@@ -105,6 +105,7 @@ func inSiwLayout(code rule.Code, flags byte, attached int, startup bool) bool {
 	case startup:
 		return swapped(code).Layer == rule.LayerLLP
 	default:
-		return code == rule.InsufficientIRD.Code || code == rule.NoMatchingRTR.Code
+		// siw attaches no header to its 0/2/6, but always one to its 0/2/7.
+		return code == rule.InsufficientIRD.Code
 	}
 }
