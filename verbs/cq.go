@@ -3,7 +3,6 @@ package verbs
 import (
 	"cmp"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,9 +10,6 @@ import (
 	"github.com/iwarp/iwarp/internal/engine"
 	"github.com/iwarp/iwarp/internal/ring"
 )
-
-// pollsPerYield is how many empty polls pass before other goroutines get the processor.
-const pollsPerYield = 512
 
 // CQ is a completion queue.
 type CQ struct {
@@ -23,12 +19,12 @@ type CQ struct {
 	// that each had their own.
 	groups atomic.Pointer[[]*engine.Group]
 
-	mu         sync.Mutex
-	size       int
-	entries    ring.Ring[completion]
-	length     atomic.Int64 // of entries
-	emptyPolls atomic.Uint32
-	closed     chan struct{}
+	mu      sync.Mutex
+	size    int
+	entries ring.Ring[completion]
+	length  atomic.Int64 // of entries
+	spin    engine.Spin
+	closed  chan struct{}
 
 	// urgentUntil is the position behind the last entry that counts as solicited.
 	urgentUntil               uint64
@@ -80,11 +76,10 @@ func (cq *CQ) Resize(size int) error {
 // there are none it moves the connections' bytes itself, which gives the lowest latency.
 func (cq *CQ) Poll(wcs []WC) (int, error) {
 	if n := cq.poll(wcs); n > 0 {
+		cq.spin.Hit()
 		return n, nil
 	}
-	if cq.emptyPolls.Add(1)%pollsPerYield == 0 {
-		runtime.Gosched()
-	}
+	cq.spin.Miss()
 	return 0, cq.checkOpen()
 }
 

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/internal/engine"
 	"github.com/iwarp/iwarp/rdmap"
 )
 
@@ -48,6 +49,7 @@ func (r RemoteBuffer) At(offset int) RemoteBuffer {
 type MR struct {
 	tag
 	fast bool // it is from AllocMR
+	spin engine.Spin
 }
 
 // RegisterMR registers buf. Its tagged offsets start at 0, so no address goes on the wire.
@@ -112,8 +114,10 @@ func (mr *MR) SGE() SGE { return SGE{mr.Bytes(), mr} }
 func (mr *MR) Slice(from, to int) SGE { return SGE{mr.Bytes()[from:to], mr} }
 
 // LoadByte reads Bytes()[index] while a Write may be changing it. A Write's last byte lands
-// last: once that shows its new value here, the bytes before it can be read as usual.
+// last: once that shows its new value here, the bytes before it can be read as usual. A loop
+// of calls lets the RNIC have the processor now and then.
 func (mr *MR) LoadByte(index int) byte {
+	mr.spin.Miss()
 	b := mr.region.Load().LoadByte(index)
 	if a := mr.pd.device.options.Auditor; a != nil {
 		a.answered()

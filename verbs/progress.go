@@ -87,3 +87,8 @@ func (d *driver) Progress() (activity engine.Activity) {
 }
 
 func (d *driver) Flush() { (*QP)(d).change(func() {}) }
+
+func (d *driver) Fail(cause error) {
+	qp := (*QP)(d)
+	qp.change(func() { qp.reset(cause) })
+}

@@ -69,6 +69,8 @@ func (c *benchCommand) plan() ([]bench.Config, error) {
 		return nil, errors.New("--qps must be at least 1")
 	case c.allSizes && given("size"):
 		return nil, errors.New("--size and --all-sizes contradict each other; give one")
+	case c.allSizes && config.Op == bench.FetchAdd:
+		return nil, errors.New("--all-sizes does not go with fetch-add, which always moves 8 bytes")
 	case c.allSizes:
 		sizes = bench.AllSizes()
 		if !given("duration") {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 	"slices"
 	"time"
 
@@ -154,8 +153,6 @@ func (e *endpoint) awaitWrite(ctx context.Context, qp *verbs.QP, mark byte) erro
 			if _, err := e.succeeded(e.cq.Poll(e.wcs[:])); err != nil {
 				return err
 			}
-		} else {
-			runtime.Gosched()
 		}
 		if spin.again(ctx) && (spin.count%spinsPerLook != 0 || qp.Err() == nil) {
 			continue

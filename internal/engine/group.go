@@ -30,6 +30,8 @@ type Connection interface {
 	Progress() Activity
 	// Flush sends what was gathered.
 	Flush()
+	// Fail ends a connection that can no longer be watched.
+	Fail(cause error)
 }
 
 // Group is a set of connections that are polled together. Its goroutine and descriptors exist
@@ -95,8 +97,7 @@ func (m *Member) Remove() {
 // Want says which readiness of the descriptor calls for progress.
 func (m *Member) Want(read, write bool) {
 	if read != m.read || write != m.write {
-		m.read, m.write = read, write
-		m.set.poller.modify(m.fd, read, write)
+		m.set.want(m, read, write)
 	}
 }
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -13,13 +12,10 @@ const (
 	pollsToLease = 2
 )
 
-// lease is who watches the set. It is hooked to the outer descriptor unless the application has
-// it leased, or the group's goroutine spins on it.
+// lease is the application's claim to make all passes over the set.
 type lease struct {
-	hook     sync.Mutex
-	spinning bool
-	leased   atomic.Bool
-	polls    atomic.Uint32 // since the last sleep, or the last look at the lease
+	leased atomic.Bool
+	polls  atomic.Uint32 // since the last sleep, or the last look at the lease
 }
 
 func (s *set) poll(sleepers *atomic.Int32) {
@@ -43,17 +39,6 @@ func (s *set) endLease() {
 		if s.anyGathered.Load() {
 			s.wake()
 		}
-	}
-}
-
-// rehook applies a change of who watches the set.
-func (s *set) rehook(change func()) {
-	s.hook.Lock()
-	defer s.hook.Unlock()
-	before := s.leased.Load() || s.spinning
-	change()
-	if after := s.leased.Load() || s.spinning; after != before && !s.stopped.Load() {
-		s.poller.hook(!after)
 	}
 }
 

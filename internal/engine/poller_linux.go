@@ -77,8 +77,8 @@ func interest(fd int, read, write bool) *unix.EpollEvent {
 	return event
 }
 
-func (p *poller) add(fd int) error {
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.inner, unix.EPOLL_CTL_ADD, fd, interest(fd, true, false)))
+func (p *poller) add(fd int, read, write bool) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.inner, unix.EPOLL_CTL_ADD, fd, interest(fd, read, write)))
 }
 
 // Changing or removing a descriptor that is in the set cannot fail.
@@ -137,3 +137,5 @@ func (p *poller) interrupt() {
 		_ = p.file.SetReadDeadline(time.Unix(1, 0))
 	}
 }
+
+func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -22,25 +22,33 @@ type set struct {
 	ready    []*Member
 
 	lease
+	watch
 }
 
-func (s *set) add(m *Member) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.poller.add(m.fd); err != nil {
-		return err
-	}
-	s.members[m.fd] = m
-	s.findLone()
-	return nil
+func (s *set) add(m *Member) (err error) {
+	s.rehook(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if err = s.poller.add(m.fd, m.read, m.write); err == nil {
+			s.members[m.fd] = m
+			s.findLone()
+		}
+	})
+	return err
 }
 
 func (s *set) remove(m *Member) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.poller.remove(m.fd)
-	delete(s.members, m.fd)
-	s.findLone()
+	s.rehook(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if m == s.unwatched {
+			s.unwatched = nil
+		} else {
+			s.poller.remove(m.fd)
+		}
+		delete(s.members, m.fd)
+		s.findLone()
+	})
 }
 
 func (s *set) empty() bool {
