@@ -292,7 +292,7 @@ func (s script) message() *peer.Message {
 }
 
 // terminated expects a Terminate with a code such as "1/2/5", and then a graceful close.
-func (s script) terminated(code string) {
+func (s script) terminated(code string) peer.Event {
 	s.t.Helper()
 	event := s.End()
 	if event.Outcome != peer.Terminated || event.Err != nil {
@@ -304,4 +304,5 @@ func (s script) terminated(code string) {
 	if after := s.Next(); after.Outcome != peer.Closed {
 		s.t.Fatalf("got %v (%v) after the Terminate, want a close", after, after.Err)
 	}
+	return event
 }
