@@ -9,22 +9,30 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/internal/server"
+	"github.com/iwarp/iwarp/profile"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
 
+const noProfile = "none"
+
 // connectFlags are the flags of every command that connects.
 type connectFlags struct {
-	crc, markers bool
-	revision     string
+	crc, markers            bool
+	revision, profile, pcap string
+	mapper                  mapperValue
 }
 
 func addConnectFlags(cmd *cobra.Command) *connectFlags {
-	f := &connectFlags{revision: "auto"}
+	f := &connectFlags{revision: "auto", profile: noProfile}
 	cmd.Flags().BoolVar(&f.crc, "crc", true, "ask for CRCs; with --crc=false they are off if the peer agrees")
 	cmd.Flags().BoolVar(&f.markers, "markers", false, "ask the peer to send MPA markers (Linux's siw refuses)")
 	addChoiceFlag(cmd, &f.revision, "mpa-rev", []string{"auto", "1", "2"}, "MPA revision; auto is 2, or 1 with a peer that needs it")
+	addChoiceFlag(cmd, &f.profile, "profile", append([]string{noProfile}, profile.Names()...), "have the limits and the handshake of this RNIC")
+	cmd.Flags().StringVar(&f.pcap, "pcap", "", "record the connections in `FILE`, as pcapng for Wireshark (default $"+record.Variable+")")
+	f.mapper.addTo(cmd)
 	return f
 }
 
@@ -47,12 +55,14 @@ func (f *connectFlags) with(cmd *cobra.Command, use func(context.Context, *rnic)
 
 // open is the one place where the flags become a device and its options.
 func (f *connectFlags) open() (*rnic, error) {
-	device, err := verbs.Open(verbs.DeviceOptions{})
+	options := verbs.DeviceOptions{PcapFile: f.pcap}
+	options.Profile, _ = profile.Named(f.profile) // nil for noProfile
+	device, err := verbs.Open(options)
 	if err != nil {
 		return nil, err
 	}
 	revision, _ := strconv.Atoi(f.revision) // "auto" is 0
-	return &rnic{device, cm.Options{NoCRC: !f.crc, Markers: f.markers, Revision: revision}}, nil
+	return &rnic{device, cm.Options{NoCRC: !f.crc, Markers: f.markers, Revision: revision, PortMapper: f.mapper.port, Device: device}}, nil
 }
 
 // Close waits for the last bytes of the connections to leave.
@@ -99,6 +109,7 @@ func (r *rnic) target(ctx context.Context, args []string) (address string, stop 
 		address, err = completeAddress(args[0])
 		return address, func() {}, err
 	}
+	r.options.PortMapper = 0 // this server has none
 	l, err := r.listen(ctx, loopbackHost+":0")
 	if err != nil {
 		return "", nil, err

@@ -58,7 +58,7 @@ func blame(err error) error {
 	timeout, timedOut := errors.AsType[*cm.TimeoutError](err)
 	switch {
 	case errors.Is(err, cm.ErrRefused):
-		return withHint(err, "start 'iwarpd serve' or another iWARP server there, or check the address")
+		return withHint(err, "start 'iwarpd serve' or another iWARP server there, or check the address; --port-mapper asks iwpmd for an RNIC's port")
 	case timedOut && timeout.Option == "ConnectTimeout", isA[*net.DNSError](err), isA[*net.AddrError](err), isA[syscall.Errno](err),
 		errors.Is(err, errors.ErrUnsupported), errors.Is(err, verbs.ErrInvalid), errors.Is(err, context.Canceled):
 		return err

@@ -19,6 +19,7 @@ type serveCommand struct {
 	maxConnections int
 	verbose        bool
 	json           *bool
+	mapper         *mapperValue
 }
 
 func newServeCommand() *cobra.Command {
@@ -42,6 +43,8 @@ It does not authenticate clients, so it listens on loopback unless told otherwis
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "also log each connection when it starts")
 	c.json = addJSONFlag(c.Command)
 	connect := addConnectFlags(c.Command)
+	c.mapper = &connect.mapper
+	flags.Lookup(portMapperFlag).Usage = "answer iwpmd's queries, on UDP port 3935 or the one given"
 	c.RunE = func(cmd *cobra.Command, _ []string) error { return connect.with(cmd, c.run) }
 	return c.Command
 }
@@ -67,7 +70,12 @@ func (c *serveCommand) run(ctx context.Context, r *rnic) error {
 		defer l.Close()
 		listeners, open = append(listeners, l.Listener), append(open, l)
 	}
-	if err := c.announce(open); err != nil {
+	mappers, err := startMappers(*c.mapper, open, logger)
+	if err != nil {
+		return err
+	}
+	defer mappers.stop()
+	if err := c.announce(open, mappers.addresses()); err != nil {
 		return err
 	}
 	server.Serve(ctx, r.device, server.Config{Logger: logger, MaxConnections: c.maxConnections}, listeners...)
@@ -75,7 +83,13 @@ func (c *serveCommand) run(ctx context.Context, r *rnic) error {
 	return nil
 }
 
-func (c *serveCommand) announce(listeners []*listening) error {
+func (c *serveCommand) announce(listeners []*listening, mappers []string) error {
+	document := map[string][]string{}
+	for _, address := range mappers {
+		if document["port_mapper"] = mappers; !*c.json {
+			fmt.Fprintln(c.OutOrStdout(), "port mapper on UDP", address)
+		}
+	}
 	var addresses []string
 	for _, l := range listeners {
 		addresses = append(addresses, l.address)
@@ -87,8 +101,8 @@ func (c *serveCommand) announce(listeners []*listening) error {
 			fmt.Fprintln(c.OutOrStdout(), "listening on", l.address)
 		}
 	}
-	if *c.json {
-		return printJSON(c.Command, map[string][]string{"listening": addresses}, nil)
+	if document["listening"] = addresses; *c.json {
+		return printJSON(c.Command, document, nil)
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func newStage(ctx context.Context, client, server *verbs.Device, options cm.Opti
 		options: options,
 	}
 	err = errors.Join(
-		s.client.open(client, verbs.AccessLocalWrite),
+		s.client.open(client, client.ReadSinkAccess()),
 		s.server.open(server, verbs.AccessLocalWrite|verbs.AccessRemoteWrite|verbs.AccessRemoteRead))
 	if err != nil {
 		return nil, errors.Join(err, s.close())

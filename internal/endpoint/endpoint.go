@@ -10,7 +10,7 @@ import (
 	"github.com/iwarp/iwarp/verbs"
 )
 
-// MaxInline is the size of the longest message for [Endpoint.Send].
+// MaxInline is the size of the longest message for [Endpoint.Send], if the device allows it.
 const MaxInline = 64
 
 // Endpoint is a QP in a PD of its own, so its peer can reach no other connection's memory.
@@ -43,7 +43,8 @@ func (e *Endpoint) open(device *verbs.Device, receives int) (err error) {
 		e.objects = append(e.objects, *cq)
 	}
 	e.QP, err = e.pd.CreateQP(verbs.QPConfig{
-		SendCQ: e.sendCQ, RecvCQ: e.recvCQ, MaxSendWR: 1, MaxRecvWR: receives, MaxInline: MaxInline, SignalAll: true,
+		SendCQ: e.sendCQ, RecvCQ: e.recvCQ, MaxSendWR: 1, MaxRecvWR: receives, SignalAll: true,
+		MaxInline: min(MaxInline, device.Limits().MaxInline),
 	})
 	return err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // maxEarly bounds the memory of an association that no recorder has been chosen for.
-const maxEarly = 256 << 10
+const maxEarly = 32 << 10
 
 // Association is an SCTP association whose chunks are recorded, each in a packet of its own and
 // without acknowledgements. One that runs over UDP appears as plain SCTP.

@@ -17,21 +17,25 @@ type Conn struct {
 
 var _ mpa.Watched = (*Conn)(nil)
 
-// Conn gives a [*Conn] to use in place of conn. A QP that is given it runs on conn as it would
-// otherwise, and goes on recording.
-func (r *Recorder) Conn(conn net.Conn, role Role) net.Conn {
-	if r == nil {
+// Conn gives a [*Conn] to use in place of conn, or conn if r records that already. A QP that is
+// given it runs on conn as it would otherwise, and goes on recording.
+func (r *Recorder) Conn(conn net.Conn, role Role) net.Conn { return r.LateConn(conn, role, nil) }
+
+// LateConn is Conn for a connection from which some bytes have been read.
+func (r *Recorder) LateConn(conn net.Conn, role Role, received []byte) net.Conn {
+	if recorded, ok := conn.(*Conn); r == nil || ok && recorded.stream.recorder == r {
 		return conn
 	}
-	return r.Stream(conn.LocalAddr(), conn.RemoteAddr(), role).Conn(conn)
+	stream := r.Stream(conn.LocalAddr(), conn.RemoteAddr(), role)
+	stream.Received(received, nil)
+	return &Conn{Conn: conn, stream: stream}
 }
 
-// Conn records the further traffic of conn, which is the stream's connection.
-func (s *Stream) Conn(conn net.Conn) net.Conn {
-	if s == nil {
-		return conn
+// Unwrap ends the recording that wrapped has added to conn, if any, and leaves conn open.
+func Unwrap(wrapped, conn net.Conn) {
+	if recorded, ok := wrapped.(*Conn); ok && net.Conn(recorded) != conn {
+		recorded.stream.do(nil, recorded.stream.leave)
 	}
-	return &Conn{Conn: conn, stream: s}
 }
 
 func (c *Conn) Read(p []byte) (int, error) {

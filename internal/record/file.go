@@ -63,6 +63,10 @@ func Open(path string) (*Recorder, error) {
 	return nil, fmt.Errorf("cannot record to %q: %w", path, err)
 }
 
+// Inherited is Open("") for a caller that has no moment at which to close the recorder. The file
+// stays open until the process ends.
+func Inherited() (*Recorder, error) { return Open("") }
+
 func share(path string, inherited bool) (*Recorder, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {

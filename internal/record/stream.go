@@ -130,8 +130,12 @@ func (s *Stream) Close(abort bool) {
 		default:
 			f.finish(s.role)
 		}
-		s.silent = true
-		delete(s.recorder.open, f)
-		delete(s.recorder.unnamed, f)
+		s.leave(f)
 	})
+}
+
+func (s *Stream) leave(f *tcpFlow) {
+	s.silent = true
+	delete(s.recorder.open, f)
+	delete(s.recorder.unnamed, f)
 }

@@ -75,7 +75,7 @@ func (s *echoer) fetch(ctx context.Context, source message) (text verbs.SGE, err
 		return text, fmt.Errorf("the client offered a text of %d bytes, but the limit is %d", source.size, MaxSize)
 	}
 	if s.scratch == nil {
-		if s.scratch, err = s.Register(MaxSize, verbs.AccessLocalWrite); err != nil {
+		if s.scratch, err = s.Register(MaxSize, s.QP.PD().Device().ReadSinkAccess()); err != nil {
 			return text, err
 		}
 	}

@@ -24,6 +24,9 @@ func Dial(ctx context.Context, address string, qp *verbs.QP, options Options) (*
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
+	if options.PortMapper != 0 && to.scheme != TCP {
+		return nil, invalid("the port mapper knows only TCP, and %v is not that", to)
+	}
 	conn, err := transports[to.scheme].dial(ctx, to, qp, &options)
 	if err != nil {
 		return nil, fmt.Errorf("dial %v: %w", to, err)
@@ -32,11 +35,12 @@ func Dial(ctx context.Context, address string, qp *verbs.QP, options Options) (*
 }
 
 func (o Options) forInitiator(qp *verbs.QP) (Options, error) {
+	o, profileErr := o.on(deviceOf(qp))
 	o, err := o.resolved()
-	if err != nil {
+	if err := cmp.Or(err, profileErr); err != nil {
 		return o, err
 	}
-	return o, cmp.Or(checkPrivateData(o.PrivateData, o.Revision != 1), qp.Connectable())
+	return o, cmp.Or(o.checkOwnData(o.PrivateData, o.Revision != 1), qp.Connectable())
 }
 
 func connectError(ctx context.Context, err error, options *Options) error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/verbs"
 )
 
@@ -30,7 +31,7 @@ type Listener struct {
 // 0.0.0.0 or [::] for every interface. ctx covers only the call itself.
 func Listen(ctx context.Context, address string, options Options) (*Listener, error) {
 	at, addressErr := parseAddress(address)
-	options, err := options.resolved()
+	options, err := options.forResponder()
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
@@ -90,4 +91,24 @@ func (l *Listener) dropped(peer net.Addr, err error) {
 	if l.closing.Err() == nil {
 		l.options.Logger.Warn("start-up failed", "peer", peer.String(), "error", err)
 	}
+}
+
+// forResponder gives the options for requests that have no QP yet. Without a device, only the
+// environment can ask for those to be recorded.
+func (o Options) forResponder() (Options, error) {
+	onDevice, err := o.on(o.Device)
+	if err != nil {
+		return o, err
+	}
+	// The profile of the accepting QP's device decides the rest.
+	o.profile, o.RequestTimeout = &unrestricted, onDevice.RequestTimeout
+	if o, err = o.resolved(); err != nil {
+		return o, err
+	}
+	if o.Device != nil {
+		o.recorder = o.Device.Recorder()
+	} else {
+		o.recorder, err = record.Inherited()
+	}
+	return o, err
 }

@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
+	"github.com/iwarp/iwarp/profile"
 	"github.com/iwarp/iwarp/verbs"
 )
 
@@ -72,6 +74,16 @@ type Options struct {
 	Backlog int
 	// Logger hears of the clients that a listener drops before they become a [Request].
 	Logger *slog.Logger
+
+	// PortMapper is the UDP port on which [Dial] asks the responder's host for its real TCP port:
+	// portmap.Port for Linux's iwpmd, or 0 not to ask.
+	PortMapper uint16
+	// Device is the one whose QPs a responder will accept with, if it knows. The device's
+	// recording then also has the requests that are never accepted.
+	Device *verbs.Device
+
+	profile  *profile.Profile
+	recorder *record.Recorder
 }
 
 // resolved checks the options and fills in the defaults.
@@ -120,7 +132,7 @@ func (o *Options) policy(initiator bool) llp.Policy {
 		// Of the known RNICs, each takes one of these and none needs a Send.
 		p.RTR = llp.RTRWrite | llp.RTRRead
 	}
-	return p
+	return o.restrict(p, nil)
 }
 
 func (o *Options) mpaConfig(initiator bool) mpa.Config {

@@ -21,11 +21,13 @@ type Request struct {
 	answered bool
 }
 
-// lowerRequest is a transport's part of a request. It gets one call.
+// lowerRequest is a transport's part of a request. It is answered or hung up once.
 type lowerRequest interface {
 	// answer accepts for qp, or rejects if that is nil.
 	answer(ctx context.Context, qp *verbs.QP, reply *reply) (*Conn, error)
 	hangUp() error
+	// admit starts the device's recording, and ends a request that its profile refuses.
+	admit(device *verbs.Device, peer *Peer, options *Options) error
 }
 
 // reply is an [Answer], negotiated.
@@ -80,18 +82,25 @@ func (r *Request) claim() error {
 }
 
 func (r *Request) reply(ctx context.Context, qp *verbs.QP, answer Answer) (*Conn, error) {
-	if err := cmp.Or(answer.Depths.check(), checkPrivateData(answer.PrivateData, r.Terms != nil)); err != nil {
+	options, device := r.options, cmp.Or(deviceOf(qp), r.options.Device)
+	options.Depths = cmp.Or(answer.Depths, options.Depths)
+	options, err := options.on(device)
+	if err := cmp.Or(answer.Depths.check(), err, options.checkOwnData(answer.PrivateData, r.Terms != nil)); err != nil {
 		return nil, err
 	}
-	reply := &reply{options: r.options, privateData: answer.PrivateData}
-	reply.options.Depths = cmp.Or(answer.Depths, r.options.Depths)
-	reply.terms, reply.params = reply.options.policy(false).Answer(r.Terms)
+	reply := &reply{options: options, privateData: answer.PrivateData}
+	reply.terms, reply.params = options.restrict(options.policy(false), r.Terms).Answer(r.Terms)
 	if qp == nil && answer.Depths != nil && reply.terms != nil {
 		// RFC 6581 9.1: a rejection may name the depths that the responder needs.
 		reply.terms.IRD, reply.terms.ORD = answer.Depths.IRD, answer.Depths.ORD
 	}
 	if err := r.claim(); err != nil {
 		return nil, err
+	}
+	if qp != nil {
+		if err := r.lower.admit(device, &r.Peer, &options); err != nil {
+			return nil, err
+		}
 	}
 	return r.lower.answer(ctx, qp, reply)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
 	"github.com/iwarp/iwarp/verbs"
@@ -71,7 +72,11 @@ func (t overSCTP) dial(ctx context.Context, to address, qp *verbs.QP, options *O
 		case err != nil:
 			return nil, err
 		}
-		params, disagreement := policy.Conclude(answer.Terms)
+		if err := options.screen(new(sessionPeer(session)), false, true); err != nil {
+			session.Close(false)
+			return nil, err
+		}
+		params, disagreement := options.conclude(answer.Terms)
 		return sessionConn(session, params).start(session, qp, options, disagreement)
 	}
 }
@@ -108,7 +113,7 @@ func (t overSCTP) associate(ctx context.Context, a *sharedAssociation, key assoc
 	defer close(a.dialled)
 	association, err := t.connect(ctx, key.to, &options.SCTP)
 	if err == nil {
-		a.mux, err = sctpadapt.NewMux(association, sctpadapt.Config{})
+		a.mux, err = sctpadapt.NewMux(key.device.Recorder().Association(association, record.Initiator), sctpadapt.Config{})
 	}
 	if err != nil {
 		a.forget(key)

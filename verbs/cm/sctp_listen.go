@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/sctpadapt"
 	"github.com/iwarp/iwarp/verbs"
 )
@@ -54,8 +55,11 @@ func (p *sctpPort) count(change int) int {
 
 // serve takes an association's requests until it ends or the listener closes. Its connections
 // outlast that.
-func (p *sctpPort) serve(association sctpadapt.Association) {
-	l, peer := p.owner, association.Info().RemoteAddr
+func (p *sctpPort) serve(accepted sctpadapt.Association) {
+	l, peer, association := p.owner, accepted.Info().RemoteAddr, record.Undecided(accepted, record.Responder)
+	if l.options.recorder != nil || l.options.Device != nil {
+		association.RecordTo(l.options.recorder)
+	}
 	defer p.count(-1)
 	if limit := cmp.Or(l.options.SCTP.MaxAssociations, DefaultMaxAssociations); p.count(1) > limit {
 		err := fmt.Errorf("the listener has its limit of %d associations", limit)
@@ -65,7 +69,7 @@ func (p *sctpPort) serve(association sctpadapt.Association) {
 	}
 	var offers sync.WaitGroup
 	mux, err := sctpadapt.NewMux(association, sctpadapt.Config{
-		Offer:      func(session *sctpadapt.Session) bool { return p.offer(session, &offers) },
+		Offer:      func(session *sctpadapt.Session) bool { return p.offer(sessionRequest{session, association}, &offers) },
 		MaxPending: l.options.Backlog, IdleTimeout: l.options.RequestTimeout, Logger: l.options.Logger,
 	})
 	if err != nil {
@@ -84,8 +88,9 @@ func (p *sctpPort) serve(association sctpadapt.Association) {
 }
 
 // offer queues a session for Next, unless the backlog is full (RFC 5043 6.4).
-func (p *sctpPort) offer(session *sctpadapt.Session, offers *sync.WaitGroup) bool {
-	l, request := p.owner, &Request{Peer: sessionPeer(session), lower: sessionRequest{session}, options: p.owner.options}
+func (p *sctpPort) offer(lower sessionRequest, offers *sync.WaitGroup) bool {
+	session := lower.session
+	l, request := p.owner, &Request{Peer: sessionPeer(session), lower: lower, options: p.owner.options}
 	if request.Terms != nil && l.options.Revision == 1 {
 		l.dropped(request.RemoteAddr, errEnhanced)
 		session.Close(false)
@@ -109,7 +114,19 @@ func (p *sctpPort) offer(session *sctpadapt.Session, offers *sync.WaitGroup) boo
 }
 
 // sessionRequest is a session that awaits its answer.
-type sessionRequest struct{ session *sctpadapt.Session }
+type sessionRequest struct {
+	session     *sctpadapt.Session
+	association *record.Association
+}
+
+func (r sessionRequest) admit(device *verbs.Device, peer *Peer, options *Options) error {
+	r.association.RecordTo(device.Recorder())
+	err := options.screen(peer, false, false)
+	if err != nil {
+		r.session.Close(false)
+	}
+	return err
+}
 
 func (r sessionRequest) answer(ctx context.Context, qp *verbs.QP, reply *reply) (*Conn, error) {
 	if err := ctx.Err(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/verbs"
 )
@@ -18,11 +19,15 @@ var errHungUp = errors.New("it hung up without an MPA Reply")
 type overTCP struct{}
 
 func (overTCP) dial(ctx context.Context, to address, qp *verbs.QP, options *Options) (*Conn, error) {
-	conn, err := dialTCP(ctx, to.hostPort(), qp, options)
-	if errors.Is(err, errHungUp) && options.Revision == 0 {
+	hostPort, remark := askPortMapper(ctx, to, options)
+	conn, err := dialTCP(ctx, hostPort, qp, options)
+	if errors.Is(err, ErrRefused) {
+		return nil, fmt.Errorf("%w; %s", err, remark)
+	}
+	if options.fallsBack(err) {
 		options.Revision = 1
 		// A server that takes one connection and leaves is better described by the first error.
-		if again, againErr := dialTCP(ctx, to.hostPort(), qp, options); !errors.Is(againErr, ErrRefused) {
+		if again, againErr := dialTCP(ctx, hostPort, qp, options); !errors.Is(againErr, ErrRefused) {
 			conn, err = again, againErr
 		}
 	}
@@ -35,6 +40,7 @@ func dialTCP(ctx context.Context, hostPort string, qp *verbs.QP, options *Option
 	if err != nil {
 		return nil, connectError(ctx, err, options)
 	}
+	socket = deviceOf(qp).Recorder().Conn(socket, record.Initiator)
 	conn, err := initiate(ctx, socket, qp, options)
 	if isRejection(err) {
 		_ = socket.Close()
@@ -57,7 +63,12 @@ func Client(ctx context.Context, conn net.Conn, qp *verbs.QP, options Options) (
 	if conn == nil {
 		return nil, invalid("the connection is nil")
 	}
-	return initiate(ctx, conn, qp, &options)
+	socket := deviceOf(qp).Recorder().Conn(conn, record.Initiator)
+	established, err := initiate(ctx, socket, qp, &options)
+	if isRejection(err) {
+		record.Unwrap(socket, conn)
+	}
+	return established, err
 }
 
 // initiate leaves socket open only for the QP, or after a rejection (RFC 5044 7.1.2).
@@ -74,6 +85,10 @@ func initiate(ctx context.Context, socket net.Conn, qp *verbs.QP, options *Optio
 	if err == nil {
 		err = config.Check(&reply)
 	}
+	peer := peerOf(socket, &reply)
+	if err == nil && !reply.Reject {
+		err = options.screen(&peer, reply.Markers, true)
+	}
 	switch {
 	case err != nil:
 		_ = socket.Close()
@@ -81,8 +96,10 @@ func initiate(ctx context.Context, socket net.Conn, qp *verbs.QP, options *Optio
 	case reply.Reject:
 		return nil, &RejectedError{PrivateData: reply.PrivateData, Terms: reply.Terms, askedForMarkers: request.Markers}
 	}
-	session, disagreement := config.Conclude(&reply)
-	return startMPA(socket, qp, peerOf(socket, &reply), session, options, disagreement)
+	session, _ := config.Conclude(&reply) // for its framing
+	var disagreement error
+	session.Params, disagreement = options.conclude(reply.Terms)
+	return startMPA(socket, qp, peer, session, options, disagreement)
 }
 
 // explainSilence gives the likely causes when no byte of a Reply came.
@@ -93,7 +110,7 @@ func explainSilence(err error, request *mpa.Frame) error {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &explained{"no MPA Reply came: either the responder is slow to accept, or " + ErrNotIWARP.Error(), err}
 	case request.Revision > 1:
-		return fmt.Errorf("%w, or else it knows only MPA revision 1: %w", ErrNotIWARP, errHungUp)
+		return fmt.Errorf("%w, or else it knows only MPA revision 1: %w", ErrNotIWARP, &explained{errHungUp.Error(), errors.Join(errHungUp, err)})
 	default:
 		return fmt.Errorf("%w: %w", ErrNotIWARP, errHungUp)
 	}

@@ -1,9 +1,12 @@
 package cm
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net"
 
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/verbs"
 )
@@ -48,7 +51,7 @@ func (l *Listener) acceptTCP(listener net.Listener) {
 // all that came before. After [Request.Reject] or a wrong argument the connection is still the
 // application's; otherwise it becomes the QP's, or is closed.
 func Server(ctx context.Context, conn net.Conn, options Options) (*Request, error) {
-	options, err := options.resolved()
+	options, err := options.forResponder()
 	if err != nil {
 		return nil, err
 	}
@@ -60,9 +63,10 @@ func Server(ctx context.Context, conn net.Conn, options Options) (*Request, erro
 
 // readRequest closes socket unless it brings a valid request (RFC 5044 7.1.2).
 func readRequest(ctx context.Context, socket net.Conn, ownSocket bool, options *Options) (*Request, error) {
-	r := &mpaRequest{socket: socket, ownSocket: ownSocket}
+	r := &mpaRequest{bare: socket, socket: options.recorder.Conn(socket, record.Responder), ownSocket: ownSocket}
+	socket = r.socket
 	err := within(ctx, socket, "RequestTimeout", options.RequestTimeout, func() (err error) {
-		r.frame, err = mpa.ReadFrame(socket, mpa.Request)
+		r.frame, err = mpa.ReadFrame(io.TeeReader(socket, &r.heard), mpa.Request)
 		return err
 	})
 	if err == nil {
@@ -77,14 +81,25 @@ func readRequest(ctx context.Context, socket net.Conn, ownSocket bool, options *
 
 // mpaRequest is a connection whose MPA Request has been read.
 type mpaRequest struct {
-	socket    net.Conn
-	ownSocket bool // it came from a Listener, not from the application
+	bare      net.Conn
+	socket    net.Conn // bare, or what records it
+	ownSocket bool     // it came from a Listener, not from the application
 	frame     mpa.Frame
+	heard     bytes.Buffer // for a recording that starts only with the Accept
+}
+
+func (r *mpaRequest) admit(device *verbs.Device, peer *Peer, options *Options) error {
+	r.socket = device.Recorder().LateConn(r.socket, record.Responder, r.heard.Bytes())
+	err := options.screen(peer, r.frame.Markers, false)
+	if err != nil {
+		r.refuse(options)
+	}
+	return err
 }
 
 func (r *mpaRequest) answer(ctx context.Context, qp *verbs.QP, reply *reply) (*Conn, error) {
 	frame, session := reply.options.mpaConfig(false).Reply(&r.frame, reply.privateData)
-	frame.Reject, frame.Terms = qp == nil, reply.terms
+	frame.Reject, frame.Terms, session.Params = qp == nil, reply.terms, reply.params
 	err := within(ctx, r.socket, "RequestTimeout", reply.options.RequestTimeout, func() error { return mpa.WriteFrame(r.socket, &frame) })
 	switch {
 	case err != nil:
@@ -95,6 +110,7 @@ func (r *mpaRequest) answer(ctx context.Context, qp *verbs.QP, reply *reply) (*C
 	case r.ownSocket:
 		return nil, r.socket.Close()
 	}
+	record.Unwrap(r.socket, r.bare)
 	return nil, nil
 }
 
