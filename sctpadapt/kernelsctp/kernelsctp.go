@@ -4,6 +4,7 @@ package kernelsctp
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -25,6 +26,8 @@ type Config struct {
 	// UDPPort is the peer's, to dial through UDP encapsulation (RFC 6951). That also needs the
 	// sysctl net.sctp.udp_port.
 	UDPPort uint16
+	// Source is the address to dial from. The zero value leaves it to the system.
+	Source netip.AddrPort
 	// Indication is the adaptation layer indication to send, DDP's if nil. 0 sends none.
 	Indication *uint32
 }

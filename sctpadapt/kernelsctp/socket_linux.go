@@ -96,7 +96,9 @@ func Dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Associ
 	}
 	local, peer := *probe.LocalAddr().(*net.UDPAddr), probe.RemoteAddr().(*net.UDPAddr)
 	_ = probe.Close()
-	local.Port = 0
+	if local.Port = int(config.Source.Port()); config.Source.IsValid() && !config.Source.Addr().IsUnspecified() {
+		local = *net.UDPAddrFromAddrPort(config.Source)
+	}
 	s, err := open(&local, config)
 	if err != nil {
 		return nil, err

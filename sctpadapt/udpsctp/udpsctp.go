@@ -57,6 +57,8 @@ type Config struct {
 	MTU int
 	// Port is the SCTP port to dial, if it differs from the UDP port. A listener answers on all.
 	Port uint16
+	// Source is the UDP address to dial from. The zero value leaves it to the system.
+	Source netip.AddrPort
 	// Indication is the adaptation layer indication to send, DDP's if nil.
 	Indication *uint32
 }
@@ -109,7 +111,11 @@ func Dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Associ
 	if err != nil {
 		return nil, err
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "udp", hostPort)
+	var dialer net.Dialer
+	if config.Source.IsValid() {
+		dialer.LocalAddr = net.UDPAddrFromAddrPort(config.Source)
+	}
+	socket, err := dialer.DialContext(ctx, "udp", hostPort)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +136,11 @@ func Listen(ctx context.Context, hostPort string, config Config) (sctpadapt.List
 	if err != nil {
 		return nil, err
 	}
-	socket, err := new(net.ListenConfig).ListenPacket(ctx, "udp", hostPort)
+	network := "udp"
+	if at, err := netip.ParseAddrPort(hostPort); err == nil && at.Addr().Is4() {
+		network = "udp4" // or else 0.0.0.0 would open IPv6 too
+	}
+	socket, err := new(net.ListenConfig).ListenPacket(ctx, network, hostPort)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,110 @@
+package interop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/iwarp/iwarp/rule"
+	"github.com/iwarp/iwarp/verbs"
+	"github.com/iwarp/iwarp/verbs/cm"
+)
+
+// kernelUDPPort is where the guest's SCTP takes encapsulated packets.
+const kernelUDPPort = "9899"
+
+func testProgram(name, pkg string) *need {
+	return &need{name: name, build: func(path string) error { return goTool("test", "-c", "-vet=off", "-o", path, pkg) }}
+}
+
+var (
+	verbsSuite   = testProgram("verbs.test", "../verbs")
+	sessionSuite = testProgram("sctpadapt.test", "../sctpadapt")
+)
+
+// TestKernelSCTP runs the rows for sctp:// of the suites that skip them on a host without SCTP.
+func TestKernelSCTP(t *testing.T) {
+	if !inGuest(t, verbsSuite, sessionSuite) {
+		return
+	}
+	for _, suite := range []*need{verbsSuite, sessionSuite} {
+		t.Run(suite.name, func(t *testing.T) {
+			t.Parallel()
+			output := run(t, suite.name, "-test.v", "-test.run", "^Test/^SCTP_in_the_kernel$")
+			if passed := strings.Count(output, "/SCTP_in_the_kernel ("); passed < 10 || strings.Contains(output, "no kernel SCTP") {
+				t.Errorf("only %d tests ran over the kernel's SCTP", passed)
+			}
+		})
+	}
+}
+
+// TestUserSpaceSCTPAgainstTheKernel exchanges verified data through Linux's UDP encapsulation.
+func TestUserSpaceSCTPAgainstTheKernel(t *testing.T) {
+	if !inGuest(t, iwarpd) {
+		return
+	}
+	run(t, "modprobe", "sctp")
+	setKernel(t, "/proc/sys/net/sctp/udp_port", kernelUDPPort)
+	for _, path := range []struct {
+		name, impairments string
+		host              netip.Addr
+		mtu               int
+	}{
+		{name: "IPv4", host: ipv4, mtu: 65536},
+		{name: "IPv6", host: ipv6, mtu: 1500},
+		{name: "loss", host: ipv4, mtu: 1500, impairments: "loss 3% duplicate 2% delay 1ms reorder 75%"},
+	} {
+		t.Run(path.name, func(t *testing.T) {
+			setMTU(t, path.mtu)
+			if path.impairments != "" {
+				netem(t, path.impairments)
+			}
+			kernel, user := freeAddress(path.host), freeAddress(path.host)
+			exchange := func(listen, dial string) func(*testing.T) {
+				return func(t *testing.T) {
+					t.Parallel()
+					start(t, "iwarpd", "serve", "--listen", listen).awaitOutput("listening on")
+					run(t, "iwarpd", "ping", dial, "--count", "3", "--size", "60000")
+					run(t, "iwarpd", "bench", dial, "--op", "write", "--size", "100000", "--qps", "3", "--depth", "2", "--duration", "200ms", "--verify", "--wait", "event")
+				}
+			}
+			t.Run("the kernel responds", exchange("sctp://"+kernel.String(), fmt.Sprintf("sctp+udp://%v?udp=%s", kernel, kernelUDPPort)))
+			t.Run("the kernel initiates", exchange("sctp+udp://"+user.String(), fmt.Sprintf("sctp://%v?udp=%d", user, user.Port())))
+		})
+	}
+}
+
+func TestKernelSCTPGivesUpOnADeadPeer(t *testing.T) {
+	if !inGuest(t) {
+		return
+	}
+	options := cm.Options{SCTP: cm.SCTPOptions{PeerTimeout: 2 * time.Second}}
+	listener := must(cm.Listen(t.Context(), "sctp://"+freeAddress(ipv4).String(), options))
+	defer listener.Close()
+	device := must(verbs.Open(verbs.DeviceOptions{}))
+	pd, cq := must(device.AllocPD()), must(device.CreateCQ(8))
+	config := verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSendWR: 1, MaxRecvWR: 1}
+	initiator, responder := must(pd.CreateQP(config)), must(pd.CreateQP(config))
+	accepted := make(chan *cm.Conn)
+	go func() { accepted <- must(must(listener.Next(t.Context())).Accept(t.Context(), responder, cm.Answer{})) }()
+	must(cm.Dial(t.Context(), listener.Addr().String(), initiator, options))
+	<-accepted
+
+	netem(t, "loss 100%")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for _, qp := range []*verbs.QP{initiator, responder} {
+		select {
+		case <-qp.Done():
+		case <-ctx.Done():
+		}
+		if err := qp.Err(); !errors.Is(err, rule.ConnectionLost) || !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("the QP's error is %v, want a lost connection and a timeout", err)
+		}
+	}
+}
