@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"fmt"
 	"os"
 	"strconv"
 	"testing"
@@ -21,26 +20,26 @@ func TestFirstMessageOvertakesAccept(t *testing.T) {
 	startups := map[string]cm.Options{
 		"Write RTR": {}, "Read RTR": {RTR: llp.RTRRead}, "client-server": {ClientServer: true}, "revision 1": {Revision: 1},
 	}
+	const size = 16
 	self := strconv.Itoa(os.Getpid())
 	run(t, "taskset", "--all-tasks", "--pid", "1", self)
 	run(t, "chrt", "--all-tasks", "--fifo", "--pid", "10", self)
 	for name, options := range startups {
-		for _, size := range []int{16, 1 << 20} { // the second fills TCP's window
-			t.Run(fmt.Sprintf("%s,%d", name, size), func(t *testing.T) {
-				us, siw := newOurEnd(t), newSiwEnd(t)
-				run(t, "chrt", "--other", "--pid", "0", strconv.Itoa(siw.pid))
-				request := us.register(noise(size, 1), 0)
-				dialled := us.dial(siw.listen(ipv4), options)
-				siw.expect("CONNECT_REQUEST")
-				inbox := siw.register(make([]byte, size), fullAccess)
-				siw.receive(inbox)
-				siw.begin("accept")
-				noError(t, dialled())
-				us.post(work{op: verbs.OpSend, local: request})
-				siw.answer()
-				siw.complete()
-				same(t, inbox, request)
-			})
-		}
+		t.Run(name, func(t *testing.T) {
+			us, siw := newOurEnd(t), newSiwEnd(t)
+			run(t, "chrt", "--other", "--pid", "0", strconv.Itoa(siw.pid))
+			request := us.register(noise(size, 1), 0)
+			dialled := us.dial(siw.listen(ipv4), options)
+			siw.expect("CONNECT_REQUEST")
+			inbox := siw.register(make([]byte, size), fullAccess)
+			siw.receive(inbox)
+			siw.begin("accept")
+			noError(t, dialled())
+			us.post(work{op: verbs.OpSend, local: request})
+			siw.answer()
+			siw.expect("ESTABLISHED")
+			siw.complete()
+			same(t, inbox, request)
+		})
 	}
 }

@@ -29,10 +29,11 @@ func TestPrivateData(t *testing.T) {
 				siw.call(verdict, hex.EncodeToString(answer))
 				err := dialled()
 				if verdict == "reject" {
-					wantData(t, wantRejection(t, err).PrivateData, answer)
+					wantData(t, wantRejection(t, err), answer)
 					return
 				}
 				noError(t, err)
+				siw.expect("ESTABLISHED") // a close before this can crash the kernel
 				wantData(t, us.conn.PrivateData, answer)
 			})
 			t.Run(name+",siw dials", func(t *testing.T) {
@@ -109,11 +110,12 @@ func wantData(t *testing.T, got, want []byte) {
 	}
 }
 
-func wantRejection(t *testing.T, err error) *cm.RejectedError {
+// wantRejection returns the private data.
+func wantRejection(t *testing.T, err error) []byte {
 	t.Helper()
 	rejection, ok := errors.AsType[*cm.RejectedError](err)
 	if !ok {
 		t.Fatalf("the dial ended with %v, want a rejection", err)
 	}
-	return rejection
+	return rejection.PrivateData
 }

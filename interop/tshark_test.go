@@ -111,7 +111,7 @@ func transcribe(t *testing.T, frames []dissected) (lines []string) {
 // describe lists a message's size, and those header fields that it has.
 func describe(d dissected, size int64) string {
 	line := fmt.Sprint("size=", size)
-	for _, name := range strings.Fields(`iwarp_rdma.opcode iwarp_ddp.stag iwarp_ddp.tagged_offset iwarp_ddp.qn iwarp_ddp.msn
+	for name := range strings.FieldsSeq(`iwarp_rdma.opcode iwarp_ddp.stag iwarp_ddp.tagged_offset iwarp_ddp.qn iwarp_ddp.msn
 		iwarp_rdma.inval_stag iwarp_rdma.sinkstag iwarp_rdma.sinkto iwarp_rdma.rdmardsz iwarp_rdma.srcstag iwarp_rdma.srcto
 		iwarp_rdma.term_layer iwarp_rdma.term_etype_rdma iwarp_rdma.term_errcode_rdma
 		iwarp_rdma.term_hdrct_m iwarp_rdma.hdrct_d iwarp_rdma.hdrct_r`) {
