@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -28,7 +29,7 @@ type MPA struct {
 	readErr error
 }
 
-var _ Link = (*MPA)(nil)
+var _ Wire = (*MPA)(nil)
 
 // Initiate sends a Request, whatever it holds, and reads the Reply.
 func (m *MPA) Initiate(request mpa.Frame) (mpa.Frame, error) {
@@ -118,10 +119,10 @@ func (m *MPA) CloseWrite() error {
 // Close closes the stream. Only TCP, bare or beneath TLS, can show an abort.
 func (m *MPA) Close(abort bool) error {
 	conn := m.Conn
-	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok && abort {
-		conn = wrapper.NetConn()
+	if secure, ok := conn.(*tls.Conn); ok && abort {
+		conn = secure.NetConn()
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok && abort {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok && abort {
 		_ = tcp.SetLinger(0) // the Close reports a broken socket
 	}
 	return conn.Close()

@@ -1,8 +1,9 @@
 // Package peer is an iWARP end that does only what a script tells it, right or wrong.
 //
-// A [Link] moves DDP segments; [MPA] is the one for TCP, and also sends raw bytes and start-up
-// frames. A [Peer] on top builds messages, whose fields the script may spoil before it posts
-// them, and reads back whole messages or the way in which the connection ended.
+// A [Link] moves DDP segments; [MPA] is the one for TCP and [SCTP] the other, and both also send
+// any bytes. An [Address] dials or listens for either, and gives a [Wire], whose start-up is the
+// same on both. A [Peer] on top builds messages, whose fields the script may spoil before it
+// posts them, and reads back whole messages or the way in which the connection ended.
 package peer
 
 import (

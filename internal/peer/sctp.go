@@ -21,23 +21,28 @@ const (
 	closeTime = time.Second
 )
 
-// SCTP is a [Link] on one stream of an association that it has to itself. A script can also send
-// any chunk on the Association, and see each one that arrives with ReadChunk.
+// SCTP is a [Link] on one stream of an association. A script can also send any chunk, and see
+// each one that arrives with ReadChunk.
 type SCTP struct {
 	Association sctpadapt.Association
 	Stream      uint16
 	// SSN is the DDP-SSN of the next chunk to send.
 	SSN uint16
 
-	chunks  chan sctpadapt.Chunk
-	failure error // once chunks is closed
-	closing context.CancelFunc
-	reading sync.WaitGroup
-
+	*inbox
 	readDeadline, writeDeadline atomic.Pointer[time.Time]
 	terminated                  atomic.Bool
 	next                        uint64
 	early                       map[uint64]sctpadapt.Chunk
+}
+
+// inbox is what the links of one association share.
+type inbox struct {
+	chunks  chan sctpadapt.Chunk
+	failure error // once chunks is closed
+	closing context.CancelFunc
+	reading sync.WaitGroup
+	links   []*SCTP
 }
 
 var _ Link = (*SCTP)(nil)
@@ -45,7 +50,7 @@ var _ Link = (*SCTP)(nil)
 // NewSCTP takes over an association.
 func NewSCTP(association sctpadapt.Association) *SCTP {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &SCTP{Association: association, chunks: make(chan sctpadapt.Chunk, maxUnread), closing: cancel, early: map[uint64]sctpadapt.Chunk{}}
+	s := (&SCTP{Association: association, inbox: &inbox{chunks: make(chan sctpadapt.Chunk, maxUnread), closing: cancel}}).Beside(0)
 	s.reading.Go(func() {
 		defer close(s.chunks)
 		s.failure = association.Receive(func(chunk sctpadapt.Chunk) {
@@ -59,6 +64,14 @@ func NewSCTP(association sctpadapt.Association) *SCTP {
 	return s
 }
 
+// Beside starts a new session's link on the same association, in place of any earlier one on that
+// stream. One goroutine reads all of them, and the Close of any ends the association.
+func (s *SCTP) Beside(stream uint16) *SCTP {
+	link := &SCTP{Association: s.Association, Stream: stream, inbox: s.inbox, early: map[uint64]sctpadapt.Chunk{}}
+	s.links = slices.Insert(s.links, 0, link)
+	return link
+}
+
 // Initiate sends a control message, and reads the one that answers it.
 func (s *SCTP) Initiate(initiate sctpadapt.Control) (sctpadapt.Control, error) {
 	if err := s.WriteControl(initiate); err != nil {
@@ -67,29 +80,44 @@ func (s *SCTP) Initiate(initiate sctpadapt.Control) (sctpadapt.Control, error) {
 	return s.ReadControl()
 }
 
+// ControlChunk builds the next chunk around a control message, whose DDP-SSN it sets.
+func (s *SCTP) ControlChunk(control sctpadapt.Control) sctpadapt.Chunk {
+	control.SSN = s.SSN
+	s.SSN++
+	return sctpadapt.Chunk{Stream: s.Stream, PPID: sctpadapt.PPIDControl, Payload: control.Append(nil)}
+}
+
+// SegmentChunks builds the next chunks, for the script to spoil, shuffle and write.
+func (s *SCTP) SegmentChunks(segments ...[]byte) []sctpadapt.Chunk {
+	chunks := make([]sctpadapt.Chunk, len(segments))
+	for i, segment := range segments {
+		chunks[i] = sctpadapt.Chunk{Stream: s.Stream, PPID: sctpadapt.PPIDSegment, Payload: sctpadapt.AppendSegment(nil, s.SSN, segment)}
+		s.SSN++
+	}
+	return chunks
+}
+
 // WriteControl sends a control message as it is, but with the next DDP-SSN.
 func (s *SCTP) WriteControl(control sctpadapt.Control) error {
-	control.SSN = s.SSN
-	return s.write(sctpadapt.PPIDControl, control.Append(nil))
+	return s.WriteChunks(s.ControlChunk(control))
 }
 
 // WriteSegments sends each segment as a chunk.
 func (s *SCTP) WriteSegments(segments ...[]byte) error {
-	for _, segment := range segments {
-		if err := s.write(sctpadapt.PPIDSegment, sctpadapt.AppendSegment(nil, s.SSN, segment)); err != nil {
+	return s.WriteChunks(s.SegmentChunks(segments...)...)
+}
+
+// WriteChunks aborts the association at the deadline, since nothing else ends a wait for its window.
+func (s *SCTP) WriteChunks(chunks ...sctpadapt.Chunk) error {
+	if deadline := s.writeDeadline.Load(); deadline != nil && !deadline.IsZero() {
+		defer time.AfterFunc(time.Until(*deadline), func() { s.Association.Abort("a write took too long") }).Stop()
+	}
+	for _, chunk := range chunks {
+		if err := s.Association.Send(chunk); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// write aborts the association at the deadline, since nothing else ends a wait for its window.
-func (s *SCTP) write(ppid uint32, payload []byte) error {
-	s.SSN++
-	if deadline := s.writeDeadline.Load(); deadline != nil && !deadline.IsZero() {
-		defer time.AfterFunc(time.Until(*deadline), func() { s.Association.Abort("a write took too long") }).Stop()
-	}
-	return s.Association.Send(sctpadapt.Chunk{Stream: s.Stream, PPID: ppid, Payload: payload})
 }
 
 // ReadChunk gives the next chunk to arrive on any stream, or io.EOF after a shutdown.
@@ -119,18 +147,31 @@ func (s *SCTP) peek() (sctpadapt.Chunk, error) {
 		if err != nil {
 			return chunk, err
 		}
-		ssn, _, err := sctpadapt.ParseSegment(chunk.Payload)
-		position, ahead := sctpadapt.Position(ssn, s.next)
-		switch {
-		case err != nil:
+		if err := s.sort(chunk); err != nil {
 			return chunk, err
-		case chunk.Stream != s.Stream:
-			return chunk, rule.SessionSequence.Errorf("peer sent a chunk on stream %d, which has no session", chunk.Stream)
-		case !ahead:
-			return chunk, rule.SSNRange.Errorf("peer sent DDP-SSN %d when %d was due", ssn, uint16(s.next))
 		}
-		s.early[position] = chunk
 	}
+}
+
+// sort keeps a chunk for the link on its stream.
+func (s *SCTP) sort(chunk sctpadapt.Chunk) error {
+	at := slices.IndexFunc(s.links, func(link *SCTP) bool { return link.Stream == chunk.Stream })
+	if at < 0 {
+		return rule.SessionSequence.Errorf("peer sent a chunk on stream %d, which has no session", chunk.Stream)
+	}
+	link := s.links[at]
+	ssn, _, err := sctpadapt.ParseSegment(chunk.Payload)
+	position, ahead := sctpadapt.Position(ssn, link.next)
+	switch _, repeated := link.early[position]; {
+	case err != nil:
+		return err
+	case chunk.Ordered:
+		return rule.ChunkUnordered.Errorf("peer sent an ordered chunk")
+	case !ahead || repeated:
+		return rule.SSNRange.Errorf("peer sent DDP-SSN %d when %d was due", ssn, uint16(link.next))
+	}
+	link.early[position] = chunk
+	return nil
 }
 
 func (s *SCTP) advance() {
