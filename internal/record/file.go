@@ -91,7 +91,8 @@ func share(path string, inherited bool) (*Recorder, error) {
 	}
 	f.asked, f.users = path, 1
 	r := newRecorder(f)
-	r.file = f
+	// Every connection has more bytes than this, so a file that is continued repeats no address.
+	r.file, r.invented = f, uint32(f.size/256)
 	if files.open = append(files.open, r); files.written == nil {
 		files.written = map[string]bool{}
 	}
