@@ -15,28 +15,26 @@ type Decoder struct {
 
 // Measure gives the size of the FPDU at the start of b, or 0 if b holds only a part of it.
 func (d *Decoder) Measure(b []byte) int {
-	_, size := d.measure(b)
-	return size
+	if size := d.WireSize(d.Offset, d.length(b)); size <= len(b) {
+		return size
+	}
+	return 0
 }
 
-func (d *Decoder) measure(b []byte) (length, size int) {
-	at := d.lengthAt(d.Offset)
-	if len(b) < at+lengthSize {
-		return 0, 0
+// length reads the length field. If that is not all there it gives 0, whose FPDU b cannot hold either.
+func (d *Decoder) length(b []byte) int {
+	if at := d.lengthAt(d.Offset); len(b) >= at+lengthSize {
+		return int(binary.BigEndian.Uint16(b[at:]))
 	}
-	length = int(binary.BigEndian.Uint16(b[at:]))
-	if size = d.WireSize(d.Offset, length); len(b) < size {
-		return 0, 0
-	}
-	return length, size
+	return 0
 }
 
 // Next decodes the FPDU at the start of b and returns its size, or 0 if b holds only a part of
 // it. The ULPDU shares b, in which markers are overwritten. An FPDU that fails verification is
 // consumed too, and its ULPDU comes back with the error, unfit for placement.
 func (d *Decoder) Next(b []byte) (ulpdu []byte, size int, err error) {
-	length, size := d.measure(b)
-	if size == 0 {
+	length := d.length(b)
+	if size = d.WireSize(d.Offset, length); len(b) < size {
 		return nil, 0, nil
 	}
 	// RFC 5044 4.4: the CRC covers padding and markers as they were sent.

@@ -21,7 +21,7 @@ func (strayPeer) Send(sctpadapt.Chunk) error { return nil }
 func (strayPeer) Abort(string)               {}
 
 func (p strayPeer) Receive(handle func(sctpadapt.Chunk)) error {
-	handle(sctpadapt.Chunk{Stream: 3, PPID: 99, Ordered: true, Payload: []byte("odd")})
+	handle(sctpadapt.Chunk{Stream: 3, PPID: sctpadapt.PPIDControl, Ordered: true, Payload: []byte("odd")})
 	return p.end
 }
 
