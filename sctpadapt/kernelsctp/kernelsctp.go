@@ -28,6 +28,8 @@ type Config struct {
 	UDPPort uint16
 	// Source is the address to dial from. The zero value leaves it to the system.
 	Source netip.AddrPort
+	// Control, if set, is given the socket before it is bound, to set options on it.
+	Control func(fd uintptr)
 	// Indication is the adaptation layer indication to send, DDP's if nil. 0 sends none.
 	Indication *uint32
 }

@@ -61,6 +61,9 @@ func open(local *net.UDPAddr, config Config) (*socket, error) {
 	case err != nil:
 		return nil, os.NewSyscallError("socket", err)
 	}
+	if config.Control != nil {
+		config.Control(uintptr(fd))
+	}
 	err = os.NewSyscallError("setsockopt", configure(fd, config))
 	if err == nil {
 		err = os.NewSyscallError("bind", sctp.SCTPBind(fd, sctpAddr(local), sctp.SCTP_BINDX_ADD_ADDR))

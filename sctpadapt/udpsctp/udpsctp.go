@@ -14,6 +14,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/pion/logging"
@@ -59,6 +60,8 @@ type Config struct {
 	Port uint16
 	// Source is the UDP address to dial from. The zero value leaves it to the system.
 	Source netip.AddrPort
+	// Control is that of [net.Dialer] and [net.ListenConfig], for the UDP socket.
+	Control func(network, address string, socket syscall.RawConn) error
 	// Indication is the adaptation layer indication to send, DDP's if nil.
 	Indication *uint32
 }
@@ -111,7 +114,7 @@ func Dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Associ
 	if err != nil {
 		return nil, err
 	}
-	var dialer net.Dialer
+	dialer := net.Dialer{Control: config.Control}
 	if config.Source.IsValid() {
 		dialer.LocalAddr = net.UDPAddrFromAddrPort(config.Source)
 	}
@@ -140,7 +143,7 @@ func Listen(ctx context.Context, hostPort string, config Config) (sctpadapt.List
 	if at, err := netip.ParseAddrPort(hostPort); err == nil && at.Addr().Is4() {
 		network = "udp4" // or else 0.0.0.0 would open IPv6 too
 	}
-	socket, err := new(net.ListenConfig).ListenPacket(ctx, network, hostPort)
+	socket, err := (&net.ListenConfig{Control: config.Control}).ListenPacket(ctx, network, hostPort)
 	if err != nil {
 		return nil, err
 	}

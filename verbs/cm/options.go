@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/iwarp/iwarp/internal/record"
@@ -75,6 +77,11 @@ type Options struct {
 	// Logger hears of the clients that a listener drops before they become a [Request].
 	Logger *slog.Logger
 
+	// Source is the address and port that [Dial] binds. The zero value leaves both to the system.
+	Source netip.AddrPort
+	// Control, if set, is given each socket before it is bound, to set options on it.
+	Control func(fd uintptr)
+
 	// PortMapper is the UDP port on which [Dial] asks the responder's host for its real TCP port:
 	// portmap.Port for Linux's iwpmd, or 0 not to ask.
 	PortMapper uint16
@@ -111,6 +118,14 @@ func (d *Depths) check() error {
 		return invalid("IRD is %d and ORD %d, but each must be from 0 to %d", d.IRD, d.ORD, MaxDepth)
 	}
 	return nil
+}
+
+// control is Control as package net takes it.
+func (o *Options) control(_, _ string, socket syscall.RawConn) error {
+	if o.Control == nil {
+		return nil
+	}
+	return socket.Control(o.Control)
 }
 
 func checkPrivateData(data []byte, enhanced bool) error {

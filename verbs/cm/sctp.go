@@ -44,21 +44,27 @@ func (o *SCTPOptions) udpConfig() udpsctp.Config {
 	return udpsctp.Config{Streams: o.Streams, PeerTimeout: o.PeerTimeout, MTU: o.MTU}
 }
 
-func (o *SCTPOptions) kernelConfig(a address) kernelsctp.Config {
-	return kernelsctp.Config{Streams: o.Streams, PeerTimeout: o.PeerTimeout, UDPPort: a.udpPort}
+func (o *Options) udpConfig() udpsctp.Config {
+	config := o.SCTP.udpConfig()
+	config.Source, config.Control = o.Source, o.control
+	return config
+}
+
+func (o *Options) kernelConfig(a address) kernelsctp.Config {
+	return kernelsctp.Config{Streams: o.SCTP.Streams, PeerTimeout: o.SCTP.PeerTimeout, UDPPort: a.udpPort, Source: o.Source, Control: o.Control}
 }
 
 // overSCTP is the adaptation layer on one of its back ends.
 type overSCTP struct {
-	connect func(context.Context, address, *SCTPOptions) (sctpadapt.Association, error)
-	bind    func(context.Context, address, *SCTPOptions) (sctpadapt.Listener, error)
+	connect func(context.Context, address, *Options) (sctpadapt.Association, error)
+	bind    func(context.Context, address, *Options) (sctpadapt.Listener, error)
 }
 
 var overKernelSCTP = overSCTP{
-	connect: func(ctx context.Context, to address, o *SCTPOptions) (sctpadapt.Association, error) {
+	connect: func(ctx context.Context, to address, o *Options) (sctpadapt.Association, error) {
 		return kernelsctp.Dial(ctx, to.hostPort(), o.kernelConfig(to))
 	},
-	bind: func(ctx context.Context, at address, o *SCTPOptions) (sctpadapt.Listener, error) {
+	bind: func(ctx context.Context, at address, o *Options) (sctpadapt.Listener, error) {
 		if at.udpPort != 0 {
 			return nil, invalid("a listener on sctp:// takes its UDP port from the sysctl net.sctp.udp_port, not from ?udp=")
 		}
@@ -67,7 +73,7 @@ var overKernelSCTP = overSCTP{
 }
 
 var overUDP = overSCTP{
-	connect: func(ctx context.Context, to address, o *SCTPOptions) (sctpadapt.Association, error) {
+	connect: func(ctx context.Context, to address, o *Options) (sctpadapt.Association, error) {
 		config := o.udpConfig()
 		if to.udpPort != 0 {
 			port, err := strconv.ParseUint(to.port, 10, 16)
@@ -78,7 +84,7 @@ var overUDP = overSCTP{
 		}
 		return udpsctp.Dial(ctx, to.udpHostPort(), config)
 	},
-	bind: func(ctx context.Context, at address, o *SCTPOptions) (sctpadapt.Listener, error) {
+	bind: func(ctx context.Context, at address, o *Options) (sctpadapt.Listener, error) {
 		return udpsctp.Listen(ctx, at.udpHostPort(), o.udpConfig())
 	},
 }

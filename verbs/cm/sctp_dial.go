@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/iwarp/iwarp/internal/record"
@@ -25,6 +26,7 @@ var associations = struct {
 
 type associationKey struct {
 	device *verbs.Device
+	from   netip.AddrPort
 	to     address
 }
 
@@ -59,7 +61,7 @@ func (t overSCTP) dial(ctx context.Context, to address, qp *verbs.QP, options *O
 	if options.Revision != 1 {
 		greeting.Terms = new(policy.Offer())
 	}
-	key := associationKey{qp.PD().Device(), to}
+	key := associationKey{qp.PD().Device(), options.Source, to}
 	for retried := false; ; retried = true {
 		session, shared, err := t.initiate(ctx, key, greeting, options)
 		if err != nil {
@@ -111,7 +113,7 @@ func (t overSCTP) initiate(ctx context.Context, key associationKey, greeting sct
 // associate dials an association for its first session. It lasts until its last one has ended.
 func (t overSCTP) associate(ctx context.Context, a *sharedAssociation, key associationKey, greeting sctpadapt.Greeting, options *Options) (*sctpadapt.Session, error) {
 	defer close(a.dialled)
-	association, err := t.connect(ctx, key.to, &options.SCTP)
+	association, err := t.connect(ctx, key.to, options)
 	if err == nil {
 		a.mux, err = sctpadapt.NewMux(key.device.Recorder().Association(association, record.Initiator), sctpadapt.Config{})
 	}

@@ -25,7 +25,7 @@ type sctpPort struct {
 }
 
 func (t overSCTP) listen(ctx context.Context, at address, l *Listener) (port, error) {
-	listener, err := t.bind(ctx, at, &l.options.SCTP)
+	listener, err := t.bind(ctx, at, &l.options)
 	if err != nil {
 		return nil, err
 	}

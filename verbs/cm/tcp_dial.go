@@ -35,7 +35,10 @@ func (overTCP) dial(ctx context.Context, to address, qp *verbs.QP, options *Opti
 }
 
 func dialTCP(ctx context.Context, hostPort string, qp *verbs.QP, options *Options) (*Conn, error) {
-	dialer := net.Dialer{Timeout: options.ConnectTimeout}
+	dialer := net.Dialer{Timeout: options.ConnectTimeout, Control: options.control}
+	if options.Source.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(options.Source)
+	}
 	socket, err := dialer.DialContext(ctx, "tcp", hostPort)
 	if err != nil {
 		return nil, connectError(ctx, err, options)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/netip"
 
 	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/mpa"
@@ -12,7 +13,11 @@ import (
 )
 
 func (overTCP) listen(ctx context.Context, at address, l *Listener) (port, error) {
-	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", at.hostPort())
+	network := "tcp"
+	if host, err := netip.ParseAddr(at.host); err == nil && host.Is4() {
+		network = "tcp4" // or else 0.0.0.0 would open IPv6 too
+	}
+	socket, err := (&net.ListenConfig{Control: l.options.control}).Listen(ctx, network, at.hostPort())
 	if err == nil {
 		l.workers.Go(func() { l.acceptTCP(socket) })
 	}
