@@ -78,6 +78,7 @@ func (qp *QP) Abandon() {
 
 // Discard is Close, but leaves no completion of the QP's in its CQs.
 func (qp *QP) Discard() error {
+	// This also sends what was gathered, which would have left hardware by now.
 	qp.change(func() { qp.send.discarding, qp.recv.discarding = true, true })
 	err := qp.Close()
 	qp.send.cq.purge(qp)

@@ -1,0 +1,61 @@
+// The device /dev/infiniband/rdma_cm, as librdmacm uses it: it opens one for each event channel,
+// checks that it is that device, and writes the commands of <rdma/rdma_user_cm.h> to it.
+#include <rdma/rdma_user_cm.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "front.h"
+
+static int command(int fd, const void *bytes, size_t size)
+{
+	const struct rdma_ucm_cmd_hdr *header = bytes;
+	if (size >= sizeof *header && header->cmd == RDMA_USER_CM_CMD_GET_EVENT)
+		return NEXT_EVENT(cm_command, fd, (void *)bytes, size);
+	return GO(cm_command, fd, (void *)bytes, size);
+}
+
+OVERRIDE(ssize_t, write, int fd, const void *bytes, size_t size)
+{
+	if (channel_of(fd) != CM_CHANNEL)
+		return NEXT(write)(fd, bytes, size);
+	return fail(command(fd, bytes, size)) ? -1 : (ssize_t)size;
+}
+
+// dlsym is not safe in a signal handler, where write is.
+__attribute__((constructor)) static void resolve(void)
+{
+	int error = errno;
+	override_write(-1, NULL, 0);
+	errno = error;
+}
+
+// Where the kernel has a connection manager too, librdmacm insists on its device number.
+static dev_t device_number(void)
+{
+	unsigned major = 0, minor = 0;
+	FILE *file = fopen("/sys/class/misc/rdma_cm/dev", "re");
+	if (file) {
+		if (fscanf(file, "%u:%u", &major, &minor) != 2)
+			major = minor = 0;
+		fclose(file);
+	}
+	return makedev(major, minor);
+}
+
+#define FSTAT(name, status_type)                                                \
+	OVERRIDE(int, name, int fd, status_type *status)                        \
+	{                                                                       \
+		int result = NEXT(name)(fd, status);                            \
+		if (!result && channel_of(fd) == CM_CHANNEL) {                  \
+			status->st_mode = S_IFCHR | 0666;                       \
+			status->st_rdev = device_number();                      \
+		}                                                               \
+		return result;                                                  \
+	}
+
+FSTAT(fstat, struct stat)
+FSTAT(fstat64, struct stat64)
+
+// Binaries for glibc before 2.33 call these instead.
+OVERRIDE(int, __fxstat, int version, int fd, struct stat *status) { return (void)version, override_fstat(fd, status); }
+OVERRIDE(int, __fxstat64, int version, int fd, struct stat64 *status) { return (void)version, override_fstat64(fd, status); }

@@ -1,0 +1,90 @@
+// Event descriptors. Each is an eventfd that counts the events in a queue of Go's.
+#include <fcntl.h>
+#include <sys/eventfd.h>
+
+#include "front.h"
+
+enum { MAX_DESCRIPTORS = 1 << 20, FLAGS = EFD_SEMAPHORE | EFD_CLOEXEC };
+
+static _Atomic uint8_t channels[MAX_DESCRIPTORS];
+static atomic_int limit; // above every channel so far
+
+enum channel channel_of(int fd) { return fd >= 0 && fd < limit ? channels[fd] : NO_CHANNEL; }
+
+int open_channel(enum channel kind)
+{
+	int fd = eventfd(0, FLAGS);
+	if (fd >= MAX_DESCRIPTORS) {
+		close(fd);
+		errno = EMFILE;
+		return -1;
+	}
+	if (fd >= 0) {
+		channels[fd] = kind;
+		for (int seen = limit; seen <= fd && !atomic_compare_exchange_weak(&limit, &seen, fd + 1);) {
+		}
+	}
+	return fd;
+}
+
+// librdmacm closes its channels like any other descriptor.
+OVERRIDE(int, close, int fd)
+{
+	if (channel_of(fd) && own_process()) {
+		if (loaded())
+			GO(close_events, fd);
+		channels[fd] = NO_CHANNEL;
+	}
+	return NEXT(close)(fd);
+}
+
+// dlsym is not safe in a signal handler, where close is.
+__attribute__((constructor)) static void resolve(void)
+{
+	int error = errno;
+	override_close(-1);
+	errno = error;
+}
+
+// renew_channels gives a forked child counters of its own, so that it takes no event of the parent's.
+void renew_channels(void)
+{
+	for (int fd = 0; fd < limit; fd++) {
+		if (!channels[fd])
+			continue;
+		int fresh = eventfd(0, FLAGS | (fcntl(fd, F_GETFL) & O_NONBLOCK));
+		dup3(fresh, fd, O_CLOEXEC);
+		close(fresh);
+	}
+}
+
+void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *counter, unsigned n)
+{
+	pthread_mutex_lock(mutex);
+	*counter += n;
+	pthread_cond_broadcast(cond);
+	pthread_mutex_unlock(mutex);
+}
+
+void await_acknowledged(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *counter, unsigned n)
+{
+	pthread_mutex_lock(mutex);
+	while ((int32_t)(n - *counter) > 0)
+		pthread_cond_wait(cond, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	return fail(NEXT_EVENT(get_async_event, context->async_fd, event)) ? -1 : 0;
+}
+
+EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	if (event->event_type == IBV_EVENT_CQ_ERR)
+		ACKNOWLEDGE(event->element.cq, async_events_completed, 1);
+	else if (event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
+		ACKNOWLEDGE(event->element.srq, events_completed, 1);
+	else
+		ACKNOWLEDGE(event->element.qp, events_completed, 1);
+}
