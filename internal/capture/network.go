@@ -115,6 +115,12 @@ func (u *unwrapper) fromTCP(a addresses, b []byte) bool {
 	u.census.TCP++
 	p.Missing -= max(0, header-len(b))
 	p.Seq, p.Ack, p.SYN, p.ACK, p.FIN, p.RST = tcp.Seq, tcp.Ack, tcp.SYN, tcp.ACK, tcp.FIN, tcp.RST
+	p.MSS = 0
+	for i := 0; tcp.SYN && i < len(tcp.Options); i++ {
+		if option := &tcp.Options[i]; option.OptionType == layers.TCPOptionKindMSS && len(option.OptionData) == 2 {
+			p.MSS = int(binary.BigEndian.Uint16(option.OptionData))
+		}
+	}
 	u.fill(TCP, a, uint16(tcp.SrcPort), uint16(tcp.DstPort), tcp.Payload)
 	return true
 }

@@ -37,6 +37,8 @@ type Packet struct {
 	// The rest is for TCP.
 	Seq, Ack           uint32
 	SYN, ACK, FIN, RST bool
+	// MSS is the option of a SYN, or 0.
+	MSS int
 }
 
 // Census counts what a file held.

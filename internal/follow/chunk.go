@@ -1,0 +1,119 @@
+package follow
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/iwarp/iwarp/internal/capture"
+	"github.com/iwarp/iwarp/sctpadapt"
+)
+
+const (
+	dataHeaderSize  = 12
+	idataHeaderSize = 16
+
+	flagEnding    = 1
+	flagBeginning = 2
+	flagUnordered = 4
+
+	// maxFragments limits the fragments that wait in one direction. Past it they become gaps.
+	maxFragments = 1024
+)
+
+// dataChunk is a DATA chunk, or the user message that several make up.
+type dataChunk struct {
+	Origin
+	tsn, ppid uint32
+	stream    uint16
+	flags     uint8
+}
+
+func (d *dataChunk) moment() moment { return moment{d.Frame, d.Time} }
+func (d *dataChunk) cost() int      { return len(d.Raw) + packetCost }
+
+// own gives a copy that outlasts the packet.
+func (d *dataChunk) own() *dataChunk {
+	c := *d
+	c.Raw, c.Pieces = bytes.Clone(d.Raw), append([]Piece(nil), d.Pieces...)
+	return &c
+}
+
+// control decodes a session control message, if it is one and the capture has what matters of it.
+func (d *dataChunk) control() (c sctpadapt.Control, legible bool, err error) {
+	if d.ppid != sctpadapt.PPIDControl {
+		return c, false, nil
+	}
+	c, err = sctpadapt.ParseControl(d.Raw)
+	cut := len(d.Raw) - d.Captured
+	if cut > len(c.PrivateData) {
+		return c, false, nil
+	}
+	c.PrivateData = c.PrivateData[:len(c.PrivateData)-cut]
+	return c, true, err
+}
+
+func (a *association) takeData(from int, chunk capture.Chunk, packetSize int) {
+	h, value, header := &a.halves[from], chunk.Value, dataHeaderSize
+	if chunk.Type == chunkIData {
+		header = idataHeaderSize
+	}
+	// A chunk that was cut before the end of its DDP-SSN counts as missing.
+	if len(value) < header || len(value) < header+sctpadapt.SSNSize && chunk.Missing > 0 || !h.tsns.add(binary.BigEndian.Uint32(value)) {
+		return
+	}
+	raw := value[header:]
+	d := &dataChunk{
+		Origin: Origin{Frame: a.last.frame, Time: a.last.time, Raw: raw, Captured: len(raw)},
+		tsn:    binary.BigEndian.Uint32(value), stream: binary.BigEndian.Uint16(value[4:]),
+		ppid: binary.BigEndian.Uint32(value[header-4:]), flags: chunk.Flags,
+	}
+	if chunk.Missing > 0 {
+		d.Raw = append(bytes.Clone(raw), make([]byte, chunk.Missing)...)
+	}
+	d.Pieces = []Piece{{d.Frame, d.Time, capture.SCTPHeaderSize + chunk.Offset + header, len(d.Raw), packetSize}}
+	if d.flags&(flagBeginning|flagEnding) != flagBeginning|flagEnding {
+		d = a.join(h, d)
+	}
+	if d != nil && (d.ppid == sctpadapt.PPIDSegment || d.ppid == sctpadapt.PPIDControl || a.indicated()) {
+		a.sessionOf(from, d).take(from, d)
+	}
+}
+
+// join takes a fragment, and gives the user message once all are there.
+func (a *association) join(h *sctpHalf, d *dataChunk) *dataChunk {
+	if h.fragments == nil || len(h.fragments) >= maxFragments {
+		for _, stale := range h.fragments {
+			a.account(-stale.cost())
+			h.tsns.lossy = true
+		}
+		h.fragments = map[uint32]*dataChunk{}
+	}
+	h.fragments[d.tsn] = d.own()
+	a.account(d.cost())
+	first, last := d.tsn, d.tsn
+	for h.fragments[last].flags&flagEnding == 0 {
+		if last++; h.fragments[last] == nil {
+			return nil
+		}
+	}
+	for h.fragments[first].flags&flagBeginning == 0 {
+		if first--; h.fragments[first] == nil {
+			return nil
+		}
+	}
+	whole := *h.fragments[first]
+	whole.Origin = Origin{Frame: d.Frame, Time: d.Time}
+	for tsn := first; tsn != last+1; tsn++ {
+		fragment := h.fragments[tsn]
+		if whole.Whole() {
+			whole.Captured += fragment.Captured
+		}
+		whole.Raw, whole.Pieces = append(whole.Raw, fragment.Raw...), append(whole.Pieces, fragment.Pieces...)
+		a.account(-fragment.cost())
+		delete(h.fragments, tsn)
+	}
+	return &whole
+}
+
+// complete reports whether the capture has all that an end is known to have sent.
+func (h *sctpHalf) complete() bool { return h.tsns.complete() && len(h.fragments) == 0 }
