@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"net"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/iwarp/iwarp/verbs"
+	"github.com/iwarp/iwarp/verbs/cm"
 	"github.com/iwarp/iwarp/verbs/verbstest"
 )
 
@@ -57,4 +59,26 @@ func having(frames []dissected, name string) (some []dissected) {
 		}
 	}
 	return some
+}
+
+func TestSiwsRefusalOfRFC7306IsExplained(t *testing.T) {
+	if !inGuest(t, siwPeer) {
+		return
+	}
+	for _, op := range []verbs.Opcode{verbs.OpImmediate, verbs.OpWriteWithImmediate, verbs.OpFetchAdd, verbs.OpCmpSwap} {
+		t.Run(op.String(), func(t *testing.T) {
+			us, siw := connectToSiw(t, cm.Options{})
+			theirs := siw.register(make([]byte, 8), fullAccess)
+			siw.receive(theirs)
+			wr := verbs.SendWR{Op: op, Remote: theirs.RemoteBuffer, Atomic: new(verbs.Atomic)}
+			if op != verbs.OpImmediate {
+				wr.SGL = []verbs.SGE{us.register(make([]byte, 8), fullAccess).mr.SGE()}
+			}
+			must(us.qp.PostSend(wr))
+			err := us.failure()
+			if t.Log(err); !strings.Contains(err.Error(), "RFC 7306") {
+				t.Error("the error does not name RFC 7306")
+			}
+		})
+	}
 }

@@ -54,6 +54,7 @@ func wantRefusal(client, server *node, broken *rule.Rule, words ...string) {
 }
 
 func TestAtomicsReturnTheFormerValueAndLeaveTheNew(t *testing.T) {
+	t.Parallel()
 	const start = 0x00ff_00ff_ffff_ffff
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for name, c := range map[string]struct {
@@ -82,6 +83,7 @@ func TestAtomicsReturnTheFormerValueAndLeaveTheNew(t *testing.T) {
 }
 
 func TestAtomicsAreAtomicAcrossQPs(t *testing.T) {
+	t.Parallel()
 	const qps, rounds = 3, 3
 	eachTransport(t, func(t *testing.T, tr transport) {
 		home := newNode(t)
@@ -114,6 +116,7 @@ func TestAtomicsAreAtomicAcrossQPs(t *testing.T) {
 
 // RFC 7306 7: a Read sees the atomics before it, and none behind it.
 func TestAtomicsKeepTheirPlaceAmongReads(t *testing.T) {
+	t.Parallel()
 	const size = 1 << 20
 	eachPair(t, func(t *testing.T, client, server *node) {
 		target, before, after := server.region(make([]byte, size), atomicAccess), client.blank(size), client.blank(16)
@@ -130,6 +133,7 @@ func TestAtomicsKeepTheirPlaceAmongReads(t *testing.T) {
 }
 
 func TestAtomicRequestsAreSentAsInFigure4(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
 		s, result, at := tr.ready(n), n.blank(8), verbs.RemoteBuffer{STag: 0xa1a2a3a4, Offset: 0xb1b2b3b4b5b6b7b8}
@@ -156,6 +160,7 @@ func TestAtomicRequestsAreSentAsInFigure4(t *testing.T) {
 
 // The reserved bits, the Invalidate STag and the fields that a FetchAdd does not use are not 0.
 func TestAtomicResponsesAreSentAsInFigure6(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
 		s, target := tr.ready(n), n.words(0, 0x01020304050607ff)
@@ -178,6 +183,7 @@ func (s script) atomic(request rdmap.AtomicRequest) peer.Segment {
 
 // RFC 7306 8.1: the Terminate has the DDP header, and no RDMA header.
 func TestBadAtomicRequestsChangeNothing(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		op     rdmap.AtomicOp
 		offset uint64
@@ -208,6 +214,7 @@ func TestBadAtomicRequestsChangeNothing(t *testing.T) {
 }
 
 func TestBadAtomicResponsesNeverSucceed(t *testing.T) {
+	t.Parallel()
 	for name, spoil := range map[string]func(body []byte) []byte{
 		"other ID": func(body []byte) []byte { body[3]++; return body },
 		"short":    func(body []byte) []byte { return body[:11] },
@@ -237,6 +244,7 @@ func TestBadAtomicResponsesNeverSucceed(t *testing.T) {
 
 // RFC 7306 5.2. A Send takes no depth, so one that is held back shows where the queue stands.
 func TestAtomicsAndReadsShareORD(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
 		s, sink, at := tr.ready(n), n.blank(8), verbs.RemoteBuffer{STag: 1}
@@ -260,6 +268,7 @@ func TestAtomicsAndReadsShareORD(t *testing.T) {
 }
 
 func TestAtomicsAndReadsShareIRD(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
 		s, target := tr.ready(n), n.region(make([]byte, unanswerable), atomicAccess)

@@ -3,6 +3,7 @@ package verbs
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/iwarp/iwarp/ddp"
 )
@@ -94,7 +95,7 @@ type binding struct {
 // prepareBind makes the new region at once, so that later requests can name it.
 func (qp *QP) prepareBind(op Opcode, b *Bind) *binding {
 	t := b.target(op)
-	region := &ddp.Region{STag: t.nextSTag(b.STag), Domain: &qp.pd.domain, Access: b.Access, Base: b.Base, Bytes: b.Buf[:len(b.Buf):len(b.Buf)]}
+	region := &ddp.Region{STag: t.nextSTag(b.STag), Domain: &qp.pd.domain, Access: b.Access, Base: b.Base, Bytes: slices.Clip(b.Buf)}
 	qp.pd.device.watch(region)
 	if op == OpBindMW && b.MW.kind == MWType2 {
 		region.Access |= AccessRemoteInvalidate

@@ -35,6 +35,7 @@ func (n *node) expectNoEvent() {
 }
 
 func TestEventsCarryTheDecodedTerminate(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		source := server.blank(8)
 		client.post(readWR(1, source.Remote().At(4), client.blank(5).SGE()))
@@ -54,6 +55,7 @@ func TestEventsCarryTheDecodedTerminate(t *testing.T) {
 }
 
 func TestEventsTellACloseFromAReset(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)
 		client := tr.clientOf(server)
@@ -74,6 +76,7 @@ func TestEventsTellACloseFromAReset(t *testing.T) {
 }
 
 func TestEventsGoWithTheirObjectAndWaitsEndWithTheDevice(t *testing.T) {
+	t.Parallel()
 	n := tcp.clientOf(newNode(t))
 	n.qp.Abort()
 	check(t, n.qp.Close())
@@ -86,6 +89,7 @@ func TestEventsGoWithTheirObjectAndWaitsEndWithTheDevice(t *testing.T) {
 
 // RFC 5042 6.4.3.2 and 6.4.6.
 func TestCQOverflowIsAnEventAndSparesOtherCQs(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		other := nodeIn(t, server.pd)
 		bystander := tcp.clientOf(other)
@@ -103,6 +107,7 @@ func TestCQOverflowIsAnEventAndSparesOtherCQs(t *testing.T) {
 }
 
 func TestResizedCQKeepsItsCompletions(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		check(t, server.cq.Resize(2))
 		for id := range uint64(5) {
@@ -131,6 +136,7 @@ func (n *node) deliver(flags verbs.SendFlags) {
 }
 
 func TestSolicitedWaitSleepsThroughOtherCompletions(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		must(server.qp.PostRecv(verbs.RecvWR{ID: 1}, verbs.RecvWR{ID: 2}, verbs.RecvWR{ID: 3}, verbs.RecvWR{ID: 4}))
 		wcs := make([]verbs.WC, 4)
@@ -152,6 +158,7 @@ func TestSolicitedWaitSleepsThroughOtherCompletions(t *testing.T) {
 }
 
 func TestNotifyCallsOnceForTheNextCompletionOfItsKind(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		must(server.qp.PostRecv(make([]verbs.RecvWR, 8)...))
 		var calls atomic.Int32

@@ -11,6 +11,7 @@ import (
 )
 
 func TestImmediateDataTakesAReceiveAndLeavesItsMemory(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		inbox := server.region(pattern(1, 16), remoteAccess)
 		for i, flags := range []verbs.SendFlags{0, verbs.Solicited} {
@@ -31,6 +32,7 @@ func TestImmediateDataTakesAReceiveAndLeavesItsMemory(t *testing.T) {
 
 // There are more requests than slots, so each has to take and free exactly one.
 func TestWriteWithImmediateCompletesOnceAtEachEnd(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for i, size := range append(make([]int, queueDepth), 1, 200_000, 0) {
 			source, sink := client.region(pattern(byte(i), size), 0), server.blank(size)
@@ -47,6 +49,7 @@ func TestWriteWithImmediateCompletesOnceAtEachEnd(t *testing.T) {
 }
 
 func TestImmediateDataIsAsInFigure7(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
 		s := tr.ready(n)
@@ -71,6 +74,7 @@ func TestImmediateDataIsAsInFigure7(t *testing.T) {
 
 // RFC 7306 6.3.
 func TestImmediateDataOfAnotherSizeIsTerminated(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		for _, size := range []int{0, 4, 9} {
 			n := newNode(t)
@@ -84,6 +88,7 @@ func TestImmediateDataOfAnotherSizeIsTerminated(t *testing.T) {
 }
 
 func TestPeerWithoutRFC7306IsNamedAsSuch(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		op verbs.Opcode
 		// terminate is followed by the request's length and DDP header, if it has flags.

@@ -36,6 +36,7 @@ func eachWaiting(t *testing.T, test func(t *testing.T, tr transport, client, ser
 }
 
 func TestSendWaitsForALateReceiveAndHoldsUpWhatFollows(t *testing.T) {
+	t.Parallel()
 	const size = 600_000
 	eachWaiting(t, func(t *testing.T, _ transport, client, server *node) {
 		source, inbox, flag := client.region(pattern(1, size), 0), server.blank(size), server.region([]byte{^pattern(1, 1)[0]}, remoteAccess)
@@ -59,6 +60,7 @@ func TestSendWaitsForALateReceiveAndHoldsUpWhatFollows(t *testing.T) {
 }
 
 func TestWaitForAReceiveEndsAtItsDeadline(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		wantError(t, server.qp.SetReceiveWait(-1), verbs.ErrInvalid, "ReceiveWait")
 		check(t, server.qp.SetReceiveWait(time.Millisecond))
@@ -68,6 +70,7 @@ func TestWaitForAReceiveEndsAtItsDeadline(t *testing.T) {
 }
 
 func TestShorterReceiveWaitSparesTheSendThatWaitsAlready(t *testing.T) {
+	t.Parallel()
 	p := newPool(t, 1)
 	server := p.member(waitsFor(2 * patience))
 	client := tcp.clientOf(server)
@@ -82,6 +85,7 @@ func TestShorterReceiveWaitSparesTheSendThatWaitsAlready(t *testing.T) {
 }
 
 func TestPeersCloseWaitsBehindItsSend(t *testing.T) {
+	t.Parallel()
 	eachWaiting(t, func(t *testing.T, _ transport, client, server *node) {
 		client.post(sendWR(1), sendWR(2))
 		client.succeeds(1)
@@ -97,6 +101,7 @@ func TestPeersCloseWaitsBehindItsSend(t *testing.T) {
 }
 
 func TestPeersResetDuringTheWaitEndsTheConnection(t *testing.T) {
+	t.Parallel()
 	eachWaiting(t, func(t *testing.T, tr transport, client, server *node) {
 		client.say("last words")
 		server.untilWaiting()
@@ -113,6 +118,7 @@ func TestPeersResetDuringTheWaitEndsTheConnection(t *testing.T) {
 
 // The close would otherwise take its whole time limit, which is as long as the test's.
 func TestEndThatStopsDuringTheWaitDrains(t *testing.T) {
+	t.Parallel()
 	eachWaiting(t, func(t *testing.T, _ transport, client, server *node) {
 		client.post(verbs.SendWR{}, verbs.SendWR{SGL: []verbs.SGE{client.blank(100_000).SGE()}})
 		server.untilWaiting()
@@ -123,6 +129,7 @@ func TestEndThatStopsDuringTheWaitDrains(t *testing.T) {
 }
 
 func TestSendWaitsForTheSRQAndForItsShare(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 4)
 		server := p.member(waitsFor(2*patience), share(1))

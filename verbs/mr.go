@@ -1,6 +1,8 @@
 package verbs
 
 import (
+	"slices"
+
 	"github.com/iwarp/iwarp/ddp"
 	"github.com/iwarp/iwarp/internal/engine"
 	"github.com/iwarp/iwarp/rdmap"
@@ -63,7 +65,7 @@ func (pd *PD) RegisterMRAt(buf []byte, base uint64, access Access) (*MR, error) 
 		return nil, err
 	}
 	mr := new(MR)
-	if err := mr.open(mr, kindMR, pd, &pd.mrs, &ddp.Region{Access: access, Base: base, Bytes: buf[:len(buf):len(buf)]}); err != nil {
+	if err := mr.open(mr, kindMR, pd, &pd.mrs, &ddp.Region{Access: access, Base: base, Bytes: slices.Clip(buf)}); err != nil {
 		return nil, err
 	}
 	return mr, nil

@@ -117,6 +117,7 @@ var forbiddenPlaces = map[string]struct {
 
 // The names start with their section of RFC 5042.
 func TestPeerReachesNoMemoryThatIsNotOpenToIt(t *testing.T) {
+	t.Parallel()
 	rights := []verbs.Access{verbs.AccessRemoteWrite, verbs.AccessRemoteRead, verbs.AccessRemoteAtomic}
 	for name, c := range forbiddenPlaces {
 		for i, use := range remoteUses {
@@ -134,6 +135,7 @@ func TestPeerReachesNoMemoryThatIsNotOpenToIt(t *testing.T) {
 
 // RFC 5042 6.4.5.
 func TestPeerCannotInvalidateWhatOthersUse(t *testing.T) {
+	t.Parallel()
 	for name, place := range map[string]func(x target, other *node) verbs.RemoteBuffer{
 		"shared region": func(x target, _ *node) verbs.RemoteBuffer {
 			return x.open(remoteAccess | verbs.AccessRemoteInvalidate).Remote()
@@ -163,6 +165,7 @@ func TestPeerCannotInvalidateWhatOthersUse(t *testing.T) {
 
 // RFC 5042 6.1.1: what one connection was given is not open to the QP's next.
 func TestWindowDoesNotOutliveItsConnection(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)
 		tr.clientOf(server)
@@ -177,6 +180,7 @@ func TestWindowDoesNotOutliveItsConnection(t *testing.T) {
 
 // RFC 5042 6.1.1 and 6.3.3.
 func TestKeysAreNotSoonReused(t *testing.T) {
+	t.Parallel()
 	n := tcp.clientOf(newNode(t))
 	mw := closing(t, must(n.pd.AllocMW(verbs.MWType1)))
 	var stags []verbs.STag
@@ -190,6 +194,7 @@ func TestKeysAreNotSoonReused(t *testing.T) {
 
 // RFC 5042 6.4.3.3: each stream has a queue of Read Requests of its own.
 func TestPeerThatNeverTakesItsReadsHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		clogged := newNode(t)
 		other := nodeIn(t, clogged.pd, func(c *verbs.QPConfig) { c.SendCQ, c.RecvCQ = clogged.cq, clogged.cq })

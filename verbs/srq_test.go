@@ -49,6 +49,7 @@ func (n *node) say(text string) {
 }
 
 func TestSRQServesItsQPsInTheOrderOfTheirSends(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 2)
 		servers := []*node{p.member(), p.member()}
@@ -68,6 +69,7 @@ func TestSRQServesItsQPsInTheOrderOfTheirSends(t *testing.T) {
 }
 
 func TestSRQLimitRaisesOneEvent(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 4)
 		server := p.member()
@@ -88,6 +90,7 @@ func TestSRQLimitRaisesOneEvent(t *testing.T) {
 }
 
 func TestQPThatFailsFlushesOnlyWhatItTookFromTheSRQ(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 4)
 		failing, other := p.member(), p.member()
@@ -109,6 +112,7 @@ func TestQPThatFailsFlushesOnlyWhatItTookFromTheSRQ(t *testing.T) {
 
 // RFC 5042 6.4.3.1.
 func TestOnePeerCannotExhaustAnSRQ(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 4)
 		flooded, other := p.member(share(2)), p.member(share(2))
@@ -128,6 +132,7 @@ func TestOnePeerCannotExhaustAnSRQ(t *testing.T) {
 
 // RFC 5042 6.4.3.1: a message that is begun and never ended has no completion to give it away.
 func TestUnfinishedMessagesCannotExhaustAnSRQ(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		p := newPool(t, 8)
 		n := p.member()
@@ -147,6 +152,7 @@ func TestUnfinishedMessagesCannotExhaustAnSRQ(t *testing.T) {
 }
 
 func TestClosedCQReturnsItsSlotsToTheSRQ(t *testing.T) {
+	t.Parallel()
 	p := newPool(t, 1)
 	server := p.member()
 	client := tcp.clientOf(server)
@@ -159,6 +165,7 @@ func TestClosedCQReturnsItsSlotsToTheSRQ(t *testing.T) {
 }
 
 func TestSRQIsResizedAndRefusesMisuse(t *testing.T) {
+	t.Parallel()
 	p := newPool(t, 2)
 	member := p.member()
 	p.supply(0, 1)

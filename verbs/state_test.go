@@ -14,6 +14,7 @@ import (
 
 // A scripted peer never closes, so the QP stays in the states that it would otherwise only pass.
 func TestOnlyLegalMovesChangeTheState(t *testing.T) {
+	t.Parallel()
 	legal := map[verbs.State][]verbs.State{
 		verbs.StateIdle:      {verbs.StateError},
 		verbs.StateRTS:       {verbs.StateClosing, verbs.StateTerminate, verbs.StateError},
@@ -57,6 +58,7 @@ func nodeInState(t *testing.T, tr transport, state verbs.State) *node {
 }
 
 func TestMovesShowOnTheWireAndInTheQueues(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		for to, want := range map[verbs.State]peer.Outcome{verbs.StateClosing: peer.Closed, verbs.StateTerminate: peer.Terminated, verbs.StateError: peer.Reset} {
 			n := newNode(t)
@@ -65,7 +67,7 @@ func TestMovesShowOnTheWireAndInTheQueues(t *testing.T) {
 			n.say("")
 			s.message()
 			check(t, n.qp.Modify(to))
-			if got := s.Next(); got.Outcome != want && !(tr.noHalfClose && want == peer.Reset) {
+			if got := s.Next(); got.Outcome != want && (!tr.noHalfClose || want != peer.Reset) {
 				t.Errorf("the move to %v shows as %v", to, got)
 			}
 			_ = s.Link.Close(false)
@@ -77,6 +79,7 @@ func TestMovesShowOnTheWireAndInTheQueues(t *testing.T) {
 }
 
 func TestQPIsConnectedAgainAfterAReturnToIdle(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		client, server := newNode(t), newNode(t)
 		for round := range uint64(3) {
@@ -108,6 +111,7 @@ func TestQPIsConnectedAgainAfterAReturnToIdle(t *testing.T) {
 }
 
 func TestQueriesGiveWhatWasAskedForAndNegotiated(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		client, server := newNode(t), newNode(t)
 		tr.join(client, server, cm.Options{Depths: &cm.Depths{IRD: 2, ORD: 9}}, cm.Options{Depths: &cm.Depths{IRD: 5, ORD: 7}})

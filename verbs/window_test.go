@@ -54,6 +54,7 @@ func (n *node) fetch(from verbs.RemoteBuffer, size int) []byte {
 }
 
 func TestWindowOpensPartOfARegionWithRightsAndOffsetsOfItsOwn(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []verbs.MWType{verbs.MWType1, verbs.MWType2} {
 		eachPair(t, func(t *testing.T, client, server *node) {
 			mr := server.region(make([]byte, 64), bindable)
@@ -74,6 +75,7 @@ func TestWindowOpensPartOfARegionWithRightsAndOffsetsOfItsOwn(t *testing.T) {
 
 // The STag is known before the bind has had its turn, so a Send behind it can tell the peer.
 func TestType1WindowIsReboundAndClosedByBinds(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		mr := server.region([]byte("ab"), verbs.AccessBindMW)
 		mw := server.window(verbs.MWType1, mr, verbs.AccessRemoteRead)
@@ -89,6 +91,7 @@ func TestType1WindowIsReboundAndClosedByBinds(t *testing.T) {
 }
 
 func TestType2WindowIsInvalidatedByEitherEndAndBoundAgain(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		mr := server.region([]byte("ab"), bindable)
 		mw := server.window(verbs.MWType2, mr, windowAccess)
@@ -117,6 +120,7 @@ func TestType2WindowIsInvalidatedByEitherEndAndBoundAgain(t *testing.T) {
 
 // All is posted at once: each Send has to have gone before its region is invalidated.
 func TestFastRegistrationGivesOneMRNewMemoryEachTime(t *testing.T) {
+	t.Parallel()
 	const size, rounds = 100_000, 4
 	eachPair(t, func(t *testing.T, client, server *node) {
 		mr, inbox := closing(t, must(client.pd.AllocMR())), server.blank(rounds*size)
@@ -137,6 +141,7 @@ func TestFastRegistrationGivesOneMRNewMemoryEachTime(t *testing.T) {
 }
 
 func TestReadWithInvalidateLeavesItsSinkInvalid(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		source, sink := server.region(pattern(1, 70_000), remoteAccess), closing(t, must(client.pd.AllocMR()))
 		for range 2 { // the second registration needs the first to be invalid
@@ -150,6 +155,7 @@ func TestReadWithInvalidateLeavesItsSinkInvalid(t *testing.T) {
 }
 
 func TestRegionsStartAtAnyOffset(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for _, base := range []uint64{0, 3, 1<<32 - 2, 1<<64 - 8} {
 			target := closing(t, must(server.pd.RegisterMRAt(make([]byte, 8), base, remoteAccess)))
@@ -163,6 +169,7 @@ func TestRegionsStartAtAnyOffset(t *testing.T) {
 }
 
 func TestLocalInvalidationFailsOnWhatItMayNotTouch(t *testing.T) {
+	t.Parallel()
 	for words, stag := range map[string]func(n *node) verbs.STag{
 		"no MR or MW of the QP's PD": func(n *node) verbs.STag { return nodeIn(n.t, closing(n.t, must(n.device.AllocPD()))).blank(1).STag() },
 		"AccessBindMW":               func(n *node) verbs.STag { return n.region(nil, bindable).STag() },
@@ -178,6 +185,7 @@ func TestLocalInvalidationFailsOnWhatItMayNotTouch(t *testing.T) {
 }
 
 func TestBadRequestsOfTheNewerKindsAreRefused(t *testing.T) {
+	t.Parallel()
 	n := tcp.clientOf(newNode(t))
 	mr, plain, readOnly := n.region(make([]byte, 16), bindable), n.blank(16), n.region(make([]byte, 16), verbs.AccessBindMW)
 	mw, fast, at := closing(t, must(n.pd.AllocMW(verbs.MWType2))), closing(t, must(n.pd.AllocMR())), verbs.RemoteBuffer{STag: 1}

@@ -10,6 +10,7 @@ package verbstest
 import (
 	"cmp"
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -32,7 +33,8 @@ type Options struct {
 	Client, Server EndOptions
 	// Timeout limits the start-up and each wait of an [End], [DefaultTimeout] if 0.
 	Timeout time.Duration
-	// Unchecked turns the checks for mistakes off, as a benchmark wants.
+	// Unchecked turns the checks for mistakes off, as a benchmark wants. An object that is left
+	// open then still keeps its device from closing, which fails the test.
 	Unchecked bool
 }
 
@@ -127,8 +129,8 @@ func (p *pair) close() {
 		}
 	}
 	for _, e := range p.ends {
-		for i := len(e.owned) - 1; i >= 0; i-- {
-			p.complain(e.owned[i].Close())
+		for _, object := range slices.Backward(e.owned) {
+			p.complain(object.Close())
 		}
 	}
 }
