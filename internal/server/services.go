@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/iwarp/iwarp/internal/agent"
 	"github.com/iwarp/iwarp/internal/bench"
 	"github.com/iwarp/iwarp/internal/rping"
 	"github.com/iwarp/iwarp/verbs"
@@ -21,10 +22,13 @@ type service struct {
 
 // newServices lists the services. The first that claims a client gets it.
 func newServices() []service {
-	benchmarks := new(bench.Server)
+	benchmarks, conformance := new(bench.Server), new(agent.Agent)
 	return []service{
 		{"bench", bench.Claims, func(ctx context.Context, device *verbs.Device, c *client) error {
 			return benchmarks.Serve(ctx, device, c.request, c.established)
+		}},
+		{"conform", agent.Claims, func(ctx context.Context, device *verbs.Device, c *client) error {
+			return conformance.Serve(ctx, device, c.request, c.established)
 		}},
 		{"rping", func([]byte) bool { return true }, func(ctx context.Context, device *verbs.Device, c *client) error {
 			pings, err := rping.Serve(ctx, device, c.request, c.established)
