@@ -55,6 +55,9 @@ func (f *connectFlags) with(cmd *cobra.Command, use func(context.Context, *rnic)
 
 // open is the one place where the flags become a device and its options.
 func (f *connectFlags) open() (*rnic, error) {
+	if f.pcap == "-" {
+		return nil, errors.New("--pcap cannot use standard output, which has the results; name a file or a named pipe")
+	}
 	options := verbs.DeviceOptions{PcapFile: f.pcap}
 	options.Profile, _ = profile.Named(f.profile) // nil for noProfile
 	device, err := verbs.Open(options)

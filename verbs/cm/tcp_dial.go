@@ -120,7 +120,7 @@ func explainSilence(err error, request *mpa.Frame) error {
 }
 
 func isRejection(err error) bool {
-	_, rejected := errors.AsType[*RejectedError](err) //nolint:errcheck // only its presence matters
+	_, rejected := errors.AsType[*RejectedError](err)
 	return rejected
 }
 
