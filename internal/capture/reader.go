@@ -25,12 +25,23 @@ const (
 var (
 	// ErrNotCapture is in the chain of the error for a file of another format.
 	ErrNotCapture = errors.New("not a pcap or pcapng capture")
-	// ErrCutShort is in the chain of the error for a file that breaks off or is damaged. The
-	// packets before that point are good.
-	ErrCutShort = errors.New("the file is cut short or damaged")
 	// ErrLimit is in the chain of the error for input past a stated limit.
 	ErrLimit = errors.New("over the limit")
 )
+
+// CutError is the error for a file that breaks off or is damaged. The frames before are good.
+type CutError struct {
+	Frame int
+	// Damage is nil if the file merely ends.
+	Damage error
+}
+
+func (e *CutError) Error() string {
+	if e.Damage == nil {
+		return fmt.Sprintf("the file is cut short inside frame %d", e.Frame)
+	}
+	return fmt.Sprintf("the file is damaged at frame %d (%v)", e.Frame, e.Damage)
+}
 
 // Reader yields the TCP and SCTP packets of a capture. It waits for no more input than the next
 // one needs, so it can follow a pipe.
@@ -129,9 +140,9 @@ func (r *Reader) failure(err error, info gopacket.CaptureInfo) error {
 	case errors.Is(err, io.EOF) && info.CaptureLength == 0:
 		return io.EOF
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("%w: it ends inside frame %d", ErrCutShort, frame)
+		return &CutError{Frame: frame}
 	default:
-		return fmt.Errorf("%w at frame %d: %w", ErrCutShort, frame, err)
+		return &CutError{frame, err}
 	}
 }
 

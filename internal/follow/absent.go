@@ -27,8 +27,8 @@ func noIWARP(census capture.Census, end error) error {
 			why += fmt.Sprintf("; the snap length cut %d of them, so record again with tcpdump -s 0", census.Snapped)
 		}
 	}
-	if errors.Is(end, capture.ErrCutShort) {
-		why += "; " + end.Error()
+	if cut, ok := errors.AsType[*capture.CutError](end); ok {
+		why += "; " + cut.Error()
 	}
 	return fmt.Errorf("%w: %s", ErrNoIWARP, why)
 }

@@ -123,7 +123,7 @@ func (c *Connection) messageOf(s *Segment) *Message {
 	c.follower.messages++
 	*m = Message{}
 	m.Conn, m.Ref, m.Header = c, Ref{Number: c.follower.messages, From: s.From, Op: op}, *h
-	m.FirstFrame, m.Low, m.High, m.next = s.Frame, h.Offset, h.Offset, h.Offset
+	m.FirstFrame, m.Low, m.High, m.End = s.Frame, h.Offset, h.Offset, h.Offset
 	// A tagged segment does not show whether it is its message's first.
 	m.Partial = side.broken[lane(h, op)] && (h.Tagged || h.Offset > 0)
 	*open, c.assembly.spare = m, nil
@@ -134,7 +134,7 @@ func (m *Message) continuesWith(h *ddp.Header) bool {
 	if !h.Tagged {
 		return h.Queue == m.Header.Queue && h.MSN == m.Header.MSN
 	}
-	return !m.Partial || h.STag == m.Header.STag && h.Offset >= m.next
+	return !m.Partial || h.STag == m.Header.STag && h.Offset >= m.End
 }
 
 func (m *Message) add(s *Segment, keep bool) {
@@ -145,10 +145,10 @@ func (m *Message) add(s *Segment, keep bool) {
 	// An empty tagged segment's offset means nothing (RFC 5041 5.2).
 	if size > 0 || !s.Header.Tagged {
 		if m.Size == size && s.Header.Tagged {
-			m.Low, m.High, m.next = offset, offset, offset
+			m.Low, m.High, m.End = offset, offset, offset
 		}
-		m.Unordered = m.Unordered || offset != m.next
-		m.Low, m.High, m.next = min(m.Low, offset), max(m.High, offset+size), offset+size
+		m.Unordered = m.Unordered || offset != m.End
+		m.Low, m.High, m.End = min(m.Low, offset), max(m.High, offset+size), offset+size
 	}
 	m.Snapped = m.Snapped || len(payload) < int(size)
 	m.Assumed = m.Assumed || s.Assumed

@@ -108,7 +108,7 @@ func New(options Options, observers ...Observer) *Follower {
 	return &Follower{options: options, observers: observers, flows: map[flowKey]*list.Element{}, tags: map[tagKey]taggedHalf{}}
 }
 
-// Read follows a whole capture file. After [capture.ErrCutShort] the observers have had all that
+// Read follows a whole capture file. After a [capture.CutError] the observers have had all that
 // came before the cut. [ErrNoIWARP] takes precedence over that.
 func (f *Follower) Read(input io.Reader) error {
 	reader, err := capture.NewReader(input)

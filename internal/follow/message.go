@@ -100,6 +100,8 @@ type Message struct {
 	Size      uint64
 	Count     int
 	Low, High uint64
+	// End is where its latest segment ends.
+	End uint64
 	// Unordered tells that a segment did not start where the one before it ended.
 	Unordered bool
 	// Segments needs [Options.Keep], and stops at [MaxKept].
@@ -126,7 +128,6 @@ type Message struct {
 
 	head     [headSize]byte
 	headSize int
-	next     uint64
 	kept     int
 }
 
