@@ -116,7 +116,6 @@ func TestPeersResetDuringTheWaitEndsTheConnection(t *testing.T) {
 	})
 }
 
-// The close would otherwise take its whole time limit, which is as long as the test's.
 func TestEndThatStopsDuringTheWaitDrains(t *testing.T) {
 	t.Parallel()
 	eachWaiting(t, func(t *testing.T, _ transport, client, server *node) {

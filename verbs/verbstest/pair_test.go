@@ -100,10 +100,10 @@ func TestAnEndThatStopsDuringAWaitForAReceiveClosesAtOnce(t *testing.T) {
 		})
 		client.PostSend(verbs.SendWR{}, verbs.SendWR{SGL: list(client.Register(make([]byte, 100<<10), 0).SGE())})
 		synctest.Wait()
-		server.QP.Terminate(nil)
-		synctest.Wait()
-		if c, s := client.QP.State(), server.QP.State(); c != verbs.StateError || s != verbs.StateError {
-			t.Errorf("the ends rest in states %v and %v", c, s)
+		start := time.Now()
+		err := errors.Join(server.QP.Close(), server.CQ.Close(), server.PD.Close(), server.Device.Close())
+		if took := time.Since(start); took != 0 || err != nil {
+			t.Errorf("the close took %v, with error %v", took, err)
 		}
 	})
 }
