@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -30,7 +31,8 @@ func addConnectFlags(cmd *cobra.Command) *connectFlags {
 	cmd.Flags().BoolVar(&f.crc, "crc", true, "ask for CRCs; with --crc=false they are off if the peer agrees")
 	cmd.Flags().BoolVar(&f.markers, "markers", false, "ask the peer to send MPA markers (Linux's siw refuses)")
 	addChoiceFlag(cmd, &f.revision, "mpa-rev", []string{"auto", "1", "2"}, "MPA revision; auto is 2, or 1 with a peer that needs it")
-	addChoiceFlag(cmd, &f.profile, "profile", append([]string{noProfile}, profile.Names()...), "have the limits and the handshake of this RNIC")
+	addChoiceFlag(cmd, &f.profile, "profile", append([]string{noProfile}, profile.Names()...),
+		"have the limits and the handshake of an `RNIC`: "+strings.Join(profile.Names(), ", "))
 	cmd.Flags().StringVar(&f.pcap, "pcap", "", "record the connections in `FILE`, as pcapng for Wireshark (default $"+record.Variable+")")
 	f.mapper.addTo(cmd)
 	return f

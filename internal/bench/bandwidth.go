@@ -40,7 +40,7 @@ func newStreamer(e *endpoint) (*streamer, error) {
 		if !e.Op.takesReceive() {
 			continue
 		}
-		s.flows[qp].allowed = uint64(e.window())
+		s.flows[qp].allowed = e.granted
 		for i := range uint64(credits) {
 			if err := e.postRecv(qp, i, s.credit(qp, i)); err != nil {
 				return nil, err
@@ -120,7 +120,7 @@ func (s *streamer) takeCredit(qp int, i uint64) error {
 	if received == mismatchCredit {
 		return fmt.Errorf("%w: the server received other bytes than were sent", ErrMismatch)
 	}
-	s.flows[qp].allowed = received + uint64(s.window())
+	s.flows[qp].allowed = received + s.granted
 	return s.postRecv(qp, i, sge)
 }
 

@@ -107,8 +107,8 @@ func TestVerifyNoticesAChangedByte(t *testing.T) {
 			case Read:
 				toServer.at, toClient.at = -1, 600
 			case FetchAdd:
-				// The Reply has 51 bytes, and the original value starts 24 bytes into an FPDU.
-				toServer.at, toClient.at = -1, 51+24
+				// The Reply has 55 bytes, and the original value starts 24 bytes into an FPDU.
+				toServer.at, toClient.at = -1, 55+24
 			default:
 			}
 			// Each half ends on its own, because a reset could overtake the last bytes.

@@ -75,10 +75,11 @@ func (e *endpoint) connect(ctx context.Context, address string, options cm.Optio
 		if err != nil {
 			return nil, err
 		}
-		if !decode(conn.PrivateData, &e.peer) {
+		var w welcome
+		if !decode(conn.PrivateData, &w) {
 			return nil, fmt.Errorf("%s speaks iWARP, but is no benchmark server; run `iwarpd serve` there", address)
 		}
-		if first == nil {
+		if e.peer, e.granted = w.Target, uint64(w.Window); first == nil {
 			first = conn
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/verbs"
-	"github.com/iwarp/iwarp/verbs/cm"
 )
 
 // Op is the operation to measure.
@@ -109,6 +108,9 @@ type Config struct {
 	Verify bool
 	// Duration is the time measured. A tenth of it more goes before, to warm up.
 	Duration time.Duration
+
+	// maxWindow is how many receives the device allows, or 0 before it is known.
+	maxWindow int
 }
 
 // AllSizes lists perftest's sweep: the powers of two from 2 bytes to 8 MiB.
@@ -189,7 +191,7 @@ func (c *Config) window() int {
 	case c.Verify:
 		return c.Depth
 	default:
-		return max(c.Depth, 8192/c.QPs)
+		return max(c.Depth, min(8192/c.QPs, cmp.Or(c.maxWindow, MaxDepth)))
 	}
 }
 
@@ -199,6 +201,3 @@ func (c *Config) footprint() int64 {
 	send, recv := c.queueSizes()
 	return 2*int64(c.slots())*int64(c.Size) + int64(c.QPs)*int64(send+recv)*perRequest
 }
-
-// readDepths lets the client keep its whole depth of Reads outstanding.
-func (c *Config) readDepths() *cm.Depths { return &cm.Depths{IRD: c.Depth, ORD: c.Depth} }

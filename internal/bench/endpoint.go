@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/verbs"
+	"github.com/iwarp/iwarp/verbs/cm"
 )
 
 const (
@@ -31,6 +32,7 @@ type endpoint struct {
 	outbox, inbox, mail *verbs.MR
 	// peer is the other end's inbox, or in a Read run its outbox, or in a FetchAdd run its mail.
 	peer    verbs.RemoteBuffer
+	granted uint64 // the server's window
 	wcs     [256]verbs.WC
 	failure error
 	objects []io.Closer
@@ -39,7 +41,13 @@ type endpoint struct {
 // queueSizes are the depths of each QP's queues.
 func (c *Config) queueSizes() (send, recv int) { return 2*c.Depth + 2*credits, c.window() + credits }
 
+// readDepths lets the client keep its whole depth of Reads outstanding, if the device can.
+func (e *endpoint) readDepths() *cm.Depths {
+	return cm.Depths{IRD: e.Depth, ORD: e.Depth}.Within(e.pd.Device())
+}
+
 func newEndpoint(device *verbs.Device, c Config) (e *endpoint, err error) {
+	c.maxWindow = device.Limits().MaxWR - credits
 	e = &endpoint{Config: c}
 	if err := e.open(device); err != nil {
 		return nil, errors.Join(err, e.close())

@@ -12,7 +12,7 @@ import (
 // magic opens the private data of a benchmark's connections.
 const magic = "iwarpd bench 1\n"
 
-// hello follows the magic in the request of each QP. The accept carries a verbs.RemoteBuffer,
+// hello follows the magic in the request of each QP. The accept carries a welcome,
 // and a reject its reason in words.
 type hello struct {
 	// Session is random, and joins the QPs of one run.
@@ -22,6 +22,12 @@ type hello struct {
 	Size, QPs, Depth uint32
 	// Inbox is where the server writes in a Write latency run.
 	Inbox verbs.RemoteBuffer
+}
+
+type welcome struct {
+	Target verbs.RemoteBuffer
+	// Window is how many receives the server keeps posted on the QP.
+	Window uint32
 }
 
 func newHello(c *Config) hello {

@@ -149,7 +149,7 @@ func (e *endpoint) accept(ctx context.Context, j join) error {
 		target = e.mail
 	default:
 	}
-	conn, err := j.request.Accept(ctx, qp, cm.Answer{PrivateData: encode(target.Remote()), Depths: e.readDepths()})
+	conn, err := j.request.Accept(ctx, qp, cm.Answer{PrivateData: encode(welcome{target.Remote(), uint32(e.window())}), Depths: e.readDepths()})
 	if err == nil {
 		j.established(conn)
 	}
