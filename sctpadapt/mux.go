@@ -17,7 +17,7 @@ const (
 	// lingerTime is how long the last chunks of closed sessions may take to be acknowledged.
 	lingerTime = 5 * time.Second
 	// shutdownTime is how long SCTP's shutdown may take after that, when nothing is at stake.
-	shutdownTime = time.Second
+	shutdownTime = 500 * time.Millisecond
 )
 
 // ErrUnavailable reports an association that is ending, or has no stream free for a session.

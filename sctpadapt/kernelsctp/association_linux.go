@@ -32,8 +32,7 @@ const (
 	pollInterval = 2 * time.Millisecond
 	patience     = 250 * time.Millisecond
 
-	// The adaptation event has its type first, and the indication at this offset.
-	indicationOffset = 8
+	eventHeaderSize = 8
 )
 
 // envelope is the ancillary data that goes with each message.
@@ -76,11 +75,20 @@ func (a *association) describe(fd int) error {
 	// If the peer gave an indication, its event is queued by now, ahead of any message.
 	var event [32]byte
 	n, _, flags, _, err := unix.Recvmsg(fd, event[:], nil, unix.MSG_PEEK)
-	if err == nil && flags&sctp.MSG_NOTIFICATION != 0 && n >= indicationOffset+4 &&
-		binary.NativeEndian.Uint16(event[:]) == uint16(sctp.SCTP_ADAPTATION_INDICATION) {
-		a.info.Indication, a.info.HasIndication = binary.NativeEndian.Uint32(event[indicationOffset:]), true
+	if err == nil && flags&sctp.MSG_NOTIFICATION != 0 {
+		if detail := eventDetail(event[:n], sctp.SCTP_ADAPTATION_INDICATION); detail != nil {
+			a.info.Indication, a.info.HasIndication = binary.NativeEndian.Uint32(detail), true
+		}
 	}
 	return cmp.Or(localErr, peerErr)
+}
+
+// eventDetail gives what follows the header of an event of one kind, or nil.
+func eventDetail(event []byte, kind sctp.SCTPNotificationType) []byte {
+	if len(event) < eventHeaderSize+4 || binary.NativeEndian.Uint16(event) != uint16(kind) {
+		return nil
+	}
+	return event[eventHeaderSize:]
 }
 
 func (a *association) status() (status *sctp.Status, err error) {
@@ -173,6 +181,9 @@ func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 		switch held += n; {
 		case how&sctp.MSG_NOTIFICATION != 0:
 			held -= n
+			if detail := eventDetail(b[held:][:n], sctp.SCTP_ASSOC_CHANGE); detail != nil && binary.NativeEndian.Uint16(detail) == uint16(sctp.SCTP_SHUTDOWN_COMP) {
+				return a.fail(nil)
+			}
 		case how&unix.MSG_EOR != 0:
 			handle(sctpadapt.Chunk{
 				Stream: e.info.Stream, PPID: binary.BigEndian.Uint32(bytesOf(&e.info.PPID)),
@@ -200,7 +211,11 @@ func (a *association) fail(err error) error {
 }
 
 func (a *association) Shutdown(ctx context.Context) {
-	_ = a.control(func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) // fails if it has ended
+	// Only an event tells the end that began a shutdown of its completion. This fails if it has ended.
+	_ = a.control(func(fd int) error {
+		err := sctp.NewSCTPConn(fd, nil).SubscribeEvents(sctp.SCTP_EVENT_DATA_IO | sctp.SCTP_EVENT_ASSOCIATION)
+		return cmp.Or(err, unix.Shutdown(fd, unix.SHUT_WR))
+	})
 	select {
 	case <-a.ended:
 		_ = a.file.Close()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -16,7 +17,7 @@ const (
 	ticketSize  = 4
 )
 
-var errAborted = errors.New("the peer aborted it")
+var errAborted = fmt.Errorf("the peer aborted it: %w", syscall.ECONNRESET)
 
 // translator turns the packets of the wire into ones that pion/sctp handles rightly, and back. It
 // does no I/O.

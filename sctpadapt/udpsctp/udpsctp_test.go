@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -168,7 +169,7 @@ func TestOnlyVerifiedPacketsCount(t *testing.T) {
 	s.expect("next")
 
 	s.send(strangerTag, appendChunk(nil, typeAbort, flagReflected, appendItem(nil, causeUserAbort, []byte("bye\x1b"))))
-	if err := <-s.ended; !errors.Is(err, errAborted) || err.Error() != `the peer aborted it, saying "bye\x1b"` {
+	if err := <-s.ended; !errors.Is(err, errAborted) || !strings.HasSuffix(err.Error(), `, saying "bye\x1b"`) {
 		t.Errorf("the association ended with %v", err)
 	}
 }
