@@ -24,8 +24,9 @@ const maxUnacknowledged = sctpadapt.MaxAhead / 2
 // association is the library's, on a conn.
 type association struct {
 	conn
-	mtu     int
-	library *sctp.Association
+	mtu      int
+	loopback bool
+	library  *sctp.Association
 
 	sending sync.Mutex
 	streams map[uint16]*sctp.Stream
@@ -38,7 +39,7 @@ type association struct {
 }
 
 func (a *association) handshake(ctx context.Context) (err error) {
-	client, server := LibraryOptions(&a.conn, a.mtu)
+	client, server := LibraryOptions(&a.conn, a.mtu, a.loopback)
 	if zero := sctp.WithEnableZeroChecksum(true); a.client {
 		a.library, err = sctp.ClientContext(ctx, append(client, zero)...)
 	} else {

@@ -60,7 +60,7 @@ func newEndpoint(socket *net.UDPConn, config Config) *endpoint {
 func (e *endpoint) newAssociation(peer netip.AddrPort, localPort, remotePort uint16) *association {
 	a := &association{
 		conn: conn{endpoint: e, peer: peer, inbox: make(chan *slab.Buffer, maxInboxPackets), closed: make(chan struct{})},
-		mtu:  e.config.mtu(peer.Addr()), receiving: make(chan struct{}),
+		mtu:  e.config.mtu(peer.Addr()), loopback: peer.Addr().IsLoopback(), receiving: make(chan struct{}),
 	}
 	a.digest = a.deliver
 	a.progress.L = &a.mu

@@ -10,6 +10,7 @@ package udpsctp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -42,8 +43,9 @@ const (
 	SocketBuffer  = 4 << 20
 	receiveWindow = 4 << 20
 
-	// The bounds of the retransmission timeout, in milliseconds.
-	minRTO, maxRTO = 100, 2000
+	// The bounds of the retransmission timeout, in milliseconds. The greatest also cuts the
+	// library's first timeout, of a second.
+	minRTO, maxRTO, maxLoopbackRTO = 100.0, 2000.0, 200.0
 	// maxFragments bounds the chunks that wait for the rest of their messages.
 	maxFragments = 2048
 )
@@ -90,7 +92,11 @@ func (c Config) mtu(peer netip.Addr) int {
 }
 
 // LibraryOptions are the settings that the library runs with, for measuring it alone.
-func LibraryOptions(conn net.Conn, mtu int) (client []sctp.ClientOption, server []sctp.ServerOption) {
+func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.ClientOption, server []sctp.ServerOption) {
+	longest := maxRTO
+	if loopback {
+		longest = maxLoopbackRTO
+	}
 	for _, option := range []sctp.AssociationOption{
 		sctp.WithNetConn(conn),
 		sctp.WithMTU(uint32(mtu)),
@@ -99,7 +105,7 @@ func LibraryOptions(conn net.Conn, mtu int) (client []sctp.ClientOption, server 
 		sctp.WithMaxReceiveBufferSize(receiveWindow),
 		sctp.WithMaxReassemblyQueueEntries(maxFragments),
 		sctp.WithRTOMin(minRTO),
-		sctp.WithRTOMax(maxRTO),
+		sctp.WithRTOMax(longest),
 		sctp.WithRACKOptions(sctp.WithRackWCDelAck(10 * time.Millisecond)),
 	} {
 		client, server = append(client, option), append(server, option)
@@ -114,6 +120,15 @@ func Dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Associ
 	if err != nil {
 		return nil, err
 	}
+	for {
+		// The library gives up after some retransmissions, but ctx is to decide that.
+		if a, err := dial(ctx, hostPort, config); !errors.Is(err, sctp.ErrHandshakeInitAck) && !errors.Is(err, sctp.ErrHandshakeCookieEcho) {
+			return a, err
+		}
+	}
+}
+
+func dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Association, error) {
 	dialer := net.Dialer{Control: config.Control}
 	if config.Source.IsValid() {
 		dialer.LocalAddr = net.UDPAddrFromAddrPort(config.Source)

@@ -65,7 +65,7 @@ func openStream(socket *net.UDPConn, peer string, client bool) (*sctp.Stream, er
 	}
 	address.IP = address.IP.To4()
 	var association *sctp.Association
-	if asClient, asServer := udpsctp.LibraryOptions(connected{socket, address}, udpsctp.LoopbackMTU); client {
+	if asClient, asServer := udpsctp.LibraryOptions(connected{socket, address}, udpsctp.LoopbackMTU, true); client {
 		association, err = sctp.ClientWithOptions(asClient...)
 	} else {
 		association, err = sctp.ServerWithOptions(asServer...)
