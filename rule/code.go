@@ -21,20 +21,20 @@ func (c Code) String() string { return fmt.Sprintf("%d/%d/%d", c.Layer, c.Type, 
 
 // Defined reports whether an RFC assigns the code.
 func (c Code) Defined() bool {
-	_, ok := meanings[c.canonical()]
+	_, ok := meanings[c.Canonical()]
 	return ok
 }
 
 // Meaning explains the code to the end that received it.
 func (c Code) Meaning() string {
-	if meaning, ok := meanings[c.canonical()]; ok {
+	if meaning, ok := meanings[c.Canonical()]; ok {
 		return meaning
 	}
 	return "it gave a cause that no RFC defines"
 }
 
-// canonical drops the number of RDMAP's local catastrophic error, which may be anything.
-func (c Code) canonical() Code {
+// Canonical drops the number of RDMAP's local catastrophic error, which may be anything.
+func (c Code) Canonical() Code {
 	if c.Layer == LayerRDMAP && c.Type == 0 {
 		return Code{}
 	}

@@ -29,5 +29,5 @@ func (e *Error) Error() string {
 // so that both ends can test for the same failure.
 func (e *Error) Is(target error) bool {
 	r, ok := target.(*Rule)
-	return ok && (r == e.Rule || e.Remote() && r.Terminates && r.Code == e.Code.canonical())
+	return ok && (r == e.Rule || e.Remote() && r.Terminates && r.Code == e.Code.Canonical())
 }

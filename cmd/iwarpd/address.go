@@ -28,7 +28,7 @@ var (
 func completeAddress(typed string) (string, error) {
 	scheme, rest := cutScheme(strings.TrimSpace(typed))
 	hostPort, query, hasQuery := strings.Cut(rest, "?")
-	hostPort, err := completeHostPort(strings.TrimSuffix(hostPort, "/"))
+	hostPort, err := completeHostPort(strings.TrimSuffix(hostPort, "/"), defaultPort)
 	switch {
 	case strings.TrimSpace(typed) == "":
 		return "", fmt.Errorf("the address is empty; write HOST:PORT, as in %s", defaultAddress)
@@ -56,7 +56,7 @@ func cutScheme(address string) (scheme, rest string) {
 	return strings.ToLower(scheme) + "://", rest
 }
 
-func completeHostPort(typed string) (string, error) {
+func completeHostPort(typed, usualPort string) (string, error) {
 	if parts := portLikeEnd.FindStringSubmatch(typed); parts != nil && isIPv6(parts[1]) {
 		return "", fmt.Errorf("an IPv6 host needs brackets to tell it from the port, as in [%s]:%s", parts[1], parts[2])
 	}
@@ -70,9 +70,9 @@ func completeHostPort(typed string) (string, error) {
 	}
 	host, port, err := net.SplitHostPort(typed)
 	if err != nil || strings.ContainsAny(host, " /") {
-		return "", fmt.Errorf("write HOST:PORT, as in %s or [::1]:%s", defaultAddress, defaultPort)
+		return "", fmt.Errorf("write HOST:PORT, as in %s:%s or [::1]:%[2]s", loopbackHost, usualPort)
 	}
-	port = cmp.Or(port, defaultPort)
+	port = cmp.Or(port, usualPort)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return "", fmt.Errorf("the port is %q, but must be a number up to 65535", port)
 	}

@@ -88,19 +88,19 @@ func (r *rnic) listen(ctx context.Context, typed string) (*listening, error) {
 	}
 	listener, err := cm.Listen(ctx, address, r.options)
 	if err != nil {
-		return nil, explainListen(err)
+		return nil, explainListen(err, "--listen")
 	}
 	l := &listening{Listener: listener}
 	l.address, l.everywhere = dialable(address, listener.Addr())
 	return l, nil
 }
 
-func explainListen(err error) error {
+func explainListen(err error, flag string) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return withHint(err, "stop the program that has that port, or choose another with --listen; port 0 takes a free one")
+		return withHint(err, "stop the program that has that port, or choose another with %s; port 0 takes a free one", flag)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		return withHint(err, "--listen needs an address of this machine; 0.0.0.0 or [::] means all of them")
+		return withHint(err, "%s needs an address of this machine; 0.0.0.0 or [::] means all of them", flag)
 	case errors.Is(err, syscall.EACCES):
 		return withHint(err, "ports below 1024 need privilege; choose a higher one")
 	}

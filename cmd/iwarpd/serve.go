@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/iwarp/iwarp/internal/metrics"
 	"github.com/iwarp/iwarp/internal/server"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -16,6 +17,7 @@ func init() { register(newServeCommand) }
 type serveCommand struct {
 	*cobra.Command
 	addresses      []string
+	http           string
 	maxConnections int
 	verbose        bool
 	json           *bool
@@ -33,12 +35,14 @@ for each connection, and stops at SIGINT or SIGTERM.
 It does not authenticate clients, so it listens on loopback unless told otherwise.`,
 		Example: `  iwarpd serve
   iwarpd serve --listen 0.0.0.0                     # every interface, port 7174
-  iwarpd serve --listen [::1]:9000 --listen :0      # two listeners; port 0 takes a free one`,
+  iwarpd serve --listen [::1]:9000 --listen :0      # two listeners; port 0 takes a free one
+  iwarpd serve --http :9174                         # Prometheus metrics and a health check`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}}
 	flags := c.Flags()
 	flags.StringArrayVarP(&c.addresses, "listen", "l", []string{defaultAddress}, "listen on `ADDR`; can be repeated")
+	flags.StringVar(&c.http, "http", "", "serve /metrics for Prometheus, and /healthz, on `ADDR`")
 	flags.IntVar(&c.maxConnections, "max-connections", server.DefaultMaxConnections, "reject clients beyond this many at once")
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "also log each connection when it starts")
 	c.json = addJSONFlag(c.Command)
@@ -59,6 +63,17 @@ func (c *serveCommand) run(ctx context.Context, r *rnic) error {
 	}
 	logger := newLogger(c.Command, level)
 	r.options.Logger = logger
+	config := server.Config{Logger: logger, MaxConnections: c.maxConnections}
+	var web *monitor
+	if c.Flags().Changed("http") {
+		counts := metrics.New(c.maxConnections)
+		config.Observer, r.options.Dropped = counts, counts.Dropped
+		var err error
+		if web, err = listenHTTP(ctx, c.http, counts.Handler(), logger); err != nil {
+			return err
+		}
+		defer web.listener.Close()
+	}
 
 	var listeners []*cm.Listener
 	var open []*listening
@@ -75,16 +90,24 @@ func (c *serveCommand) run(ctx context.Context, r *rnic) error {
 		return err
 	}
 	defer mappers.stop()
-	if err := c.announce(open, mappers.addresses()); err != nil {
+	if err := c.announce(open, mappers.addresses(), web); err != nil {
 		return err
 	}
-	server.Serve(ctx, r.device, server.Config{Logger: logger, MaxConnections: c.maxConnections}, listeners...)
+	if web != nil {
+		go web.serve(ctx)
+	}
+	server.Serve(ctx, r.device, config, listeners...)
 	logger.Info("stopped", "cause", context.Cause(ctx))
 	return nil
 }
 
-func (c *serveCommand) announce(listeners []*listening, mappers []string) error {
-	document := map[string][]string{}
+func (c *serveCommand) announce(listeners []*listening, mappers []string, web *monitor) error {
+	document := map[string]any{}
+	if web != nil {
+		if document["http"] = web.url; !*c.json {
+			fmt.Fprintf(c.OutOrStdout(), "metrics on %s/metrics, health on %[1]s/healthz\n", web.url)
+		}
+	}
 	for _, address := range mappers {
 		if document["port_mapper"] = mappers; !*c.json {
 			fmt.Fprintln(c.OutOrStdout(), "port mapper on UDP", address)

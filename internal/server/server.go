@@ -27,11 +27,14 @@ type Config struct {
 	// MaxConnections is how many are served at once, [DefaultMaxConnections] if 0. Further
 	// ones are rejected.
 	MaxConnections int
+	// Observer may be nil.
+	Observer Observer
 }
 
 type server struct {
 	device   *verbs.Device
 	logger   *slog.Logger
+	observer Observer
 	services []service
 	seats    chan struct{}
 	running  sync.WaitGroup
@@ -42,7 +45,7 @@ type server struct {
 func Serve(ctx context.Context, device *verbs.Device, config Config, listeners ...*cm.Listener) {
 	s := &server{
 		device: device, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), services: newServices(),
-		seats: make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
+		seats: make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)), observer: cmp.Or[Observer](config.Observer, nobody{}),
 	}
 	for _, listener := range listeners {
 		s.running.Go(func() { s.acceptLoop(ctx, listener) })
@@ -64,7 +67,7 @@ func (s *server) acceptLoop(ctx context.Context, listener *cm.Listener) {
 func (s *server) answer(ctx context.Context, request *cm.Request) {
 	defer request.Close()
 	service := s.services[slices.IndexFunc(s.services, func(s service) bool { return s.claims(request.PrivateData) })]
-	c := newClient(request, service.name, s.logger)
+	c := s.newClient(request, service.name)
 	var err error
 	select {
 	case s.seats <- struct{}{}:

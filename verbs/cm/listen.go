@@ -88,8 +88,12 @@ func (l *Listener) offer(request *Request, withdrawn <-chan struct{}) {
 }
 
 func (l *Listener) dropped(peer net.Addr, err error) {
-	if l.closing.Err() == nil {
-		l.options.Logger.Warn("start-up failed", "peer", peer.String(), "error", err)
+	if l.closing.Err() != nil {
+		return
+	}
+	l.options.Logger.Warn("start-up failed", "peer", peer.String(), "error", err)
+	if l.options.Dropped != nil {
+		l.options.Dropped(err)
 	}
 }
 

@@ -76,6 +76,8 @@ type Options struct {
 	Backlog int
 	// Logger hears of the clients that a listener drops before they become a [Request].
 	Logger *slog.Logger
+	// Dropped, if set, is given the error of each such client too, from any goroutine.
+	Dropped func(error)
 
 	// Source is the address and port that [Dial] binds. The zero value leaves both to the system.
 	Source netip.AddrPort
