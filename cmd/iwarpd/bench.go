@@ -23,6 +23,8 @@ type benchCommand struct {
 	*cobra.Command
 	config   bench.Config
 	allSizes bool
+	plot     bool
+	svg      string
 	json     *bool
 }
 
@@ -37,6 +39,7 @@ Bandwidth counts payload that the peer has confirmed. Latency is half a round tr
 Sends and Writes, as in perftest, and a whole one for Read and fetch-add.`,
 		Example: `  iwarpd bench --op write --size 1M
   iwarpd bench --op send --mode lat --size 64
+  iwarpd bench --all-sizes --plot --svg write.svg
   iwarpd bench 192.0.2.7 --op read --all-sizes --json`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -51,6 +54,8 @@ Sends and Writes, as in perftest, and a whole one for Read and fetch-add.`,
 	flags.IntVarP(&c.config.QPs, "qps", "q", 1, "number of connections")
 	flags.IntVar(&c.config.Depth, "depth", 0, "requests that each connection keeps posted (default 128, fewer if they are large)")
 	flags.BoolVarP(&c.allSizes, "all-sizes", "a", false, "measure each power of two from 2 bytes to 8MiB")
+	flags.BoolVar(&c.plot, "plot", false, "draw the results of --all-sizes in the terminal")
+	flags.StringVar(&c.svg, "svg", "", "draw the results of --all-sizes in `FILE`")
 	flags.BoolVar(&c.config.Verify, "verify", false, "check every byte, which slows the run")
 	c.json = addJSONFlag(c.Command)
 	connect := addConnectFlags(c.Command)
@@ -67,6 +72,8 @@ func (c *benchCommand) plan() ([]bench.Config, error) {
 	switch {
 	case config.QPs == 0:
 		return nil, errors.New("--qps must be at least 1")
+	case !c.allSizes && (c.plot || c.svg != ""):
+		return nil, errors.New("--plot and --svg draw one point for each size, so they need --all-sizes")
 	case c.allSizes && given("size"):
 		return nil, errors.New("--size and --all-sizes contradict each other; give one")
 	case c.allSizes && config.Op == bench.FetchAdd:
@@ -100,6 +107,9 @@ func (c *benchCommand) run(ctx context.Context, r *rnic, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkOutput("--svg", c.svg); err != nil {
+		return err
+	}
 	address, stop, err := r.target(ctx, args)
 	if err != nil {
 		return err
@@ -110,9 +120,11 @@ func (c *benchCommand) run(ctx context.Context, r *rnic, args []string) error {
 		table.out = c.ErrOrStderr() // as progress
 	}
 	var results []benchJSON
-	for _, run := range runs {
+	for i, run := range runs {
 		var result bench.Result
-		if result, err = bench.Run(ctx, r.device, address, r.options, run); err != nil {
+		hide := showProgress(c.ErrOrStderr(), runs, i)
+		result, err = bench.Run(ctx, r.device, address, r.options, run)
+		if hide(); err != nil {
 			break
 		}
 		if results = append(results, newBenchJSON(address, &result)); !*c.json || c.allSizes {
@@ -124,6 +136,7 @@ func (c *benchCommand) run(ctx context.Context, r *rnic, args []string) error {
 	} else {
 		err = blame(err)
 	}
+	err = errors.Join(err, table.draw(c.plot, c.svg))
 	switch {
 	case !*c.json || len(results) == 0:
 		return err

@@ -3,8 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/iwarp/iwarp/internal/bench"
+	"github.com/iwarp/iwarp/internal/chart"
 	"github.com/iwarp/iwarp/internal/text"
 )
 
@@ -47,16 +49,20 @@ func newBenchJSON(address string, r *bench.Result) benchJSON {
 
 // benchTable prints each run as it ends, in perftest's units.
 type benchTable struct {
-	out     io.Writer
-	target  string
-	started bool
+	out    io.Writer
+	target string
+	chart  chart.Chart
 }
 
 func (t *benchTable) add(r *bench.Result) {
-	if !t.started {
-		t.started = true
+	if len(t.chart.Points) == 0 {
 		t.heading(r)
 	}
+	point := chart.Point{Label: text.Size(r.Config.Size), Values: []float64{r.BytesPerSecond() / (1 << 20)}}
+	if r.Config.Mode == bench.Latency {
+		point.Values = []float64{microseconds(r.P50), microseconds(r.P99)}
+	}
+	t.chart.Points = append(t.chart.Points, point)
 	fmt.Fprintf(t.out, "%10d %12d", r.Config.Size, r.Messages)
 	if r.Config.Mode == bench.Latency {
 		fmt.Fprintf(t.out, " %12.2f %12.2f %12.2f %12.2f\n", microseconds(r.Min), microseconds(r.P50), microseconds(r.P99), microseconds(r.Max))
@@ -80,6 +86,27 @@ func (t *benchTable) heading(r *bench.Result) {
 	if c.Verify {
 		settings += ", data verified"
 	}
+	t.chart = chart.Chart{
+		Title: fmt.Sprintf("%s %s", c.Op, measure), Subtitle: fmt.Sprintf("%s; %v", settings, r.Conn),
+		Across: "message size", Unit: "MiB/s", Series: []string{"average"},
+	}
+	if c.Mode == bench.Latency {
+		t.chart.Unit, t.chart.Series, t.chart.Logarithmic = "microseconds", []string{"median", "99th percentile"}, true
+	}
 	fmt.Fprintf(t.out, "Test:        %s %s; %s\nServer:      %s\nConnection:  %v\n\n", c.Op, measure, settings, t.target, r.Conn)
 	fmt.Fprintf(t.out, "%10s %12s %s\n", "#bytes", "#iterations", columns)
+}
+
+// draw draws the runs that have ended, even if later ones failed.
+func (t *benchTable) draw(plot bool, svg string) error {
+	if len(t.chart.Points) == 0 {
+		return nil
+	}
+	if plot {
+		fmt.Fprint(t.out, "\n", t.chart.Bars())
+	}
+	if svg == "" {
+		return nil
+	}
+	return os.WriteFile(svg, []byte(t.chart.SVG()), 0o666)
 }

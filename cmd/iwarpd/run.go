@@ -65,7 +65,9 @@ func runProgram(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return fmt.Errorf("cannot run %q: %w", args[0], errors.Unwrap(err))
 	}
-	cmd.Flags().Visit(func(flag *pflag.Flag) { err = errors.Join(err, os.Setenv(runenv.Variable(flag.Name), flag.Value.String())) })
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		err = errors.Join(err, os.Setenv(runenv.Variable(flag.Name), flag.Value.String()))
+	})
 	settings, settingsErr := runenv.Parse(os.Getenv)
 	if err := errors.Join(err, settingsErr); err != nil {
 		return err
