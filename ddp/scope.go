@@ -17,6 +17,8 @@ type Domain struct {
 // Scope is the STags as one stream's peer may use them.
 type Scope struct {
 	Domain *Domain
+	// Denied has the rights that this stream's peer lacks, whatever a region grants.
+	Denied Access
 	recent *Region
 }
 
@@ -64,6 +66,8 @@ func (s *Scope) Resolve(use *Use, stag STag, offset uint64, size uint32) (Span, 
 		broken, why = use.Stream, "that STag is not associated with this connection"
 	case r.Access&use.Right == 0:
 		broken, why = use.Rights, "the region was not registered for a remote "+use.Name
+	case s.Denied&use.Right != 0:
+		broken, why = use.Rights, "the QP's access flags allow no remote "+use.Name
 	case last < offset:
 		broken, why = use.Wrap, "that range wraps around 2^64"
 	case offset < r.Base || last-r.Base >= uint64(len(r.Bytes)):

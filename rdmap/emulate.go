@@ -91,3 +91,13 @@ func (s *Stream) confirm(position uint64) {
 	s.sent, s.confirmed = max(s.sent, position), max(s.confirmed, position)
 	s.retire()
 }
+
+// confirmUpTo completes the requests before the one that the peer refused. If the peer did not
+// say which that was, the oldest takes the blame, since one must.
+func (s *Stream) confirmUpTo(culprit uint64) uint64 {
+	if culprit == noCulprit {
+		return s.sendQueue.Head()
+	}
+	s.confirm(culprit)
+	return culprit
+}

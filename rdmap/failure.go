@@ -124,8 +124,8 @@ func (s *Stream) failReceiving(err error) {
 	case errors.Is(err, ddp.ErrRevoked):
 		s.failLocally(fmt.Errorf("the buffer posted for the peer's %v is unusable: %w", op, err), culprit, receiveFailed)
 	case s.peerTerminate != nil:
-		if culprit = s.blameRemote(s.peerTerminate); s.emulating && culprit != noCulprit {
-			s.confirm(culprit)
+		if culprit = s.blameRemote(s.peerTerminate); s.emulating {
+			culprit = s.confirmUpTo(culprit)
 		}
 		s.stop(err, nil, culprit, false)
 	case !isRule && inSegment: // a Read's task

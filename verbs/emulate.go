@@ -1,7 +1,9 @@
 package verbs
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/iwarp/iwarp/ddp"
@@ -48,6 +50,39 @@ func (qp *QP) awaitPeer() {
 			}
 		})
 	}
+}
+
+// Permit limits what the peer of this connection may do, whatever the regions grant.
+func (qp *QP) Permit(access Access) {
+	qp.change(func() { qp.stream.Scope().Denied = accessRemote &^ access })
+}
+
+// Reregister gives a region without windows another PD, memory or rights, under the same STag.
+// It ends the old registration as Close would. No other call may use the MR meanwhile.
+func (mr *MR) Reregister(pd *PD, buf []byte, base uint64, access Access) error {
+	mr.mu.Lock()
+	defer mr.mu.Unlock()
+	device, old := mr.pd.device, mr.installed
+	switch {
+	case old == nil:
+		return fmt.Errorf("the MR is %w", ErrClosed)
+	case mr.fast || pd.device != device:
+		return invalid("only an MR from RegisterMR can be registered again, and only on its own device")
+	}
+	device.mu.Lock()
+	defer device.mu.Unlock()
+	if err := cmp.Or(checkRegion(buf, base, access), pd.checkOpen(), inUse("MR", child{old.Windows(), "bound MW"})); err != nil {
+		return err
+	}
+	region := &ddp.Region{STag: old.STag, Domain: &pd.domain, Access: access, Base: base, Bytes: slices.Clip(buf)}
+	device.watch(region)
+	old.Revoke()
+	device.stags.Replace(region)
+	mr.pd.mrs--
+	pd.mrs++
+	mr.pd, mr.installed = pd, region
+	mr.region.Store(region)
+	return nil
 }
 
 // Context is the QP's [QPConfig].Context.

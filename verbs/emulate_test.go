@@ -111,3 +111,26 @@ func TestDiscardLeavesOnlyTheCompletionsOfOthers(t *testing.T) {
 	kept.expect(1, verbs.StatusFlushed)
 	kept.expectNothing()
 }
+
+func TestPermitOverridesTheRegion(t *testing.T) {
+	client, server := emulatingNode(t), emulatingNode(t)
+	server.qp.Permit(verbs.AccessRemoteRead)
+	local, remote := client.blank(8), server.blank(8)
+	tcp.join(client, server, cm.Options{}, cm.Options{})
+	client.post(readWR(1, remote.Remote(), local.SGE()))
+	client.succeeds(1)
+	client.post(writeWR(2, remote.Remote(), local.SGE()))
+	client.expect(2, verbs.StatusRemoteAccess)
+}
+
+func TestReregisterKeepsTheSTag(t *testing.T) {
+	client, server := emulatingNode(t), emulatingNode(t)
+	local, remote := client.blank(8), server.region(pattern(1, 8), 0)
+	name := remote.Remote()
+	tcp.join(client, server, cm.Options{}, cm.Options{})
+	wantError(t, remote.Reregister(server.pd, pattern(2, 8), 0, verbs.AccessRemoteWrite), verbs.ErrInvalid)
+	check(t, remote.Reregister(server.pd, pattern(2, 8), 0, verbs.AccessRemoteRead))
+	client.post(readWR(1, name, local.SGE()))
+	client.succeeds(1)
+	wantBytes(t, local.Bytes(), pattern(2, 8))
+}

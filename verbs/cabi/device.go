@@ -34,6 +34,7 @@ func iwarp_query_device(attr *C.struct_ibv_device_attr) C.int {
 	limits := device.Limits()
 	*attr = C.struct_ibv_device_attr{
 		fw_ver: [64]C.char{'0', '.', '0', '.', '0'}, node_guid: guid(), sys_image_guid: guid(),
+		vendor_id:   C.IWARP_GUID >> 40, // locally administered, so no maker's
 		max_mr_size: math.MaxInt, page_size_cap: C.uint64_t(os.Getpagesize()),
 		device_cap_flags: C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_SRQ_RESIZE | C.IBV_DEVICE_MEM_MGT_EXTENSIONS,
 		max_qp:           maxQPs, max_qp_wr: C.int(limits.MaxWR),

@@ -21,6 +21,10 @@ import (
 type domain struct {
 	object
 	*verbs.PD
+	// direct is set once a QP of the PD has been connected without a connection manager.
+	direct bool
+	// abandoned is a PD that the program has deallocated, and that lasts for its regions.
+	abandoned bool
 }
 
 type region struct {
@@ -37,6 +41,7 @@ type region struct {
 type window struct {
 	object
 	*verbs.MW
+	pd *domain
 }
 
 var (
@@ -53,7 +58,7 @@ func iwarp_alloc_pd(public *C.struct_ibv_pd) C.int {
 	defer control.Unlock()
 	pd, err := device.AllocPD()
 	if err == nil {
-		d := &domain{object{context: public.context}, pd}
+		d := &domain{object: object{context: public.context}, PD: pd}
 		d.handle = pds.add(d)
 		public.handle = d.handle
 	}
@@ -64,7 +69,21 @@ func (d *domain) destroy() error { return pds.release(d.handle, d.Close()) }
 
 //export iwarp_dealloc_pd
 func iwarp_dealloc_pd(public *C.struct_ibv_pd) C.int {
-	return status(controlled(&pds, public.handle, (*domain).destroy))
+	return status(controlled(&pds, public.handle, func(d *domain) error {
+		err := d.destroy()
+		// Programs for InfiniBand take untested paths on an iWARP device: ib_send_bw forgets a
+		// region. ibv_dealloc_pd(3) allows success.
+		if err != nil && d.direct && !settings.Check && d.hasOnlyRegions() {
+			d.abandoned, err = true, nil
+		}
+		return err
+	}))
+}
+
+func (d *domain) hasOnlyRegions() bool {
+	return !qps.has(func(qp *queuePair) bool { return qp.pd == d }) &&
+		!srqs.has(func(s *sharedQueue) bool { return s.receives.pd == d }) &&
+		!mws.has(func(w *window) bool { return w.pd == d })
 }
 
 var rights = map[C.uint]verbs.Access{
@@ -108,16 +127,16 @@ func checkMapped(start, size uintptr, writable bool) error {
 	return nil
 }
 
-// register makes the region that public describes, and gives public its keys.
-func register(public *C.struct_ibv_mr, base uint64, flags C.uint) error {
+// describe checks the region that public asks for.
+func describe(public *C.struct_ibv_mr, base uint64, flags C.uint) (*region, verbs.Access, error) {
 	pd, pdErr := pds.get(public.pd.handle)
 	access, accessErr := accessOf(flags)
-	start, size := *(*uintptr)(unsafe.Pointer(&public.addr)), uintptr(public.length)
+	start, size := addressOf(public), uintptr(public.length)
 	if err := cmp.Or(pdErr, accessErr); err != nil {
-		return err
+		return nil, 0, err
 	}
 	if start+size < start || int(size) < 0 {
-		return refuse(syscall.EINVAL, "%d bytes at %#x pass the end of memory", size, start)
+		return nil, 0, refuse(syscall.EINVAL, "%d bytes at %#x pass the end of memory", size, start)
 	}
 	if flags&C.IBV_ACCESS_ZERO_BASED != 0 {
 		base = 0
@@ -125,26 +144,43 @@ func register(public *C.struct_ibv_mr, base uint64, flags C.uint) error {
 	r := &region{object: object{context: public.context}, pd: pd, base: base, access: flags}
 	if size > 0 {
 		if err := checkMapped(start, size, access&verbs.AccessLocalWrite != 0); err != nil {
-			return err
+			return nil, 0, err
 		}
 		r.memory = unsafe.Slice((*byte)(public.addr), size)
 	}
-	var err error
-	if r.MR, err = pd.RegisterMRAt(r.memory, base, access); err != nil {
-		return err
-	}
-	r.key = C.uint32_t(r.STag())
-	r.handle = mrs.add(r)
+	return r, access, nil
+}
+
+// addressOf does not read the field as a pointer, which it may not be.
+func addressOf(public *C.struct_ibv_mr) uintptr { return *(*uintptr)(unsafe.Pointer(&public.addr)) }
+
+func (r *region) publish(public *C.struct_ibv_mr) {
+	r.key, r.handle = C.uint32_t(r.STag()), mrs.add(r)
 	regionsByKey.Store(r.key, r)
 	public.handle, public.lkey, public.rkey = r.handle, r.key, r.key
-	return nil
+}
+
+func (r *region) withdraw() {
+	mrs.remove(r.handle)
+	r.closed.Store(true)
+	regionsByKey.Delete(r.key)
+	if r.pd.abandoned {
+		_ = r.pd.destroy() // succeeds after the last region
+	}
 }
 
 //export iwarp_reg_mr
 func iwarp_reg_mr(public *C.struct_ibv_mr, base C.uint64_t, flags C.uint) C.int {
+	r, access, err := describe(public, uint64(base), flags)
+	if err != nil {
+		return status(err)
+	}
 	control.Lock()
 	defer control.Unlock()
-	return status(register(public, uint64(base), flags))
+	if r.MR, err = r.pd.RegisterMRAt(r.memory, r.base, access); err == nil {
+		r.publish(public)
+	}
+	return status(err)
 }
 
 //export iwarp_rereg_mr
@@ -159,25 +195,26 @@ func iwarp_rereg_mr(public *C.struct_ibv_mr, changes C.int, wanted *C.struct_ibv
 			flags = old.access
 		}
 		if moves {
-			base = uint64(*(*uintptr)(unsafe.Pointer(&wanted.addr)))
+			base = uint64(addressOf(wanted))
 		}
-		if err := register(wanted, base, flags); err != nil {
+		r, access, err := describe(wanted, base, flags)
+		if err != nil {
 			return err
 		}
-		err := old.destroy()
-		if err != nil {
-			fresh, _ := mrs.get(wanted.handle)
-			_ = fresh.destroy() // nothing uses it yet
+		if err := old.Reregister(r.pd.PD, r.memory, r.base, access); err != nil {
+			return err
 		}
-		return err
+		old.withdraw()
+		r.MR = old.MR
+		r.publish(wanted)
+		return nil
 	}))
 }
 
 func (r *region) destroy() error {
-	err := mrs.release(r.handle, r.Close())
+	err := r.Close()
 	if err == nil {
-		r.closed.Store(true)
-		regionsByKey.Delete(r.key)
+		r.withdraw()
 	}
 	return err
 }
@@ -201,7 +238,7 @@ func iwarp_alloc_mw(public *C.struct_ibv_mw) C.int {
 	return status(controlled(&pds, public.pd.handle, func(pd *domain) error {
 		mw, err := pd.AllocMW(verbs.MWType(min(public._type, 255)))
 		if err == nil {
-			w := &window{object{context: public.context}, mw}
+			w := &window{object{context: public.context}, mw, pd}
 			w.handle = mws.add(w)
 			public.handle, public.rkey = w.handle, C.uint32_t(mw.STag())
 		}

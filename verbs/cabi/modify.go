@@ -18,6 +18,8 @@ const (
 	requiredForRTS = C.IBV_QP_SQ_PSN | C.IBV_QP_MAX_QP_RD_ATOMIC | C.IBV_QP_RETRY_CNT | C.IBV_QP_RNR_RETRY | C.IBV_QP_TIMEOUT
 )
 
+const remoteFlags = C.IBV_ACCESS_REMOTE_READ | C.IBV_ACCESS_REMOTE_WRITE | C.IBV_ACCESS_REMOTE_ATOMIC
+
 var stateNames = [...]string{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"}
 
 //export iwarp_modify_qp
@@ -28,14 +30,18 @@ func iwarp_modify_qp(public *C.struct_ibv_qp, attr *C.struct_ibv_qp_attr, mask C
 		}
 		before := qp.attr
 		copyAttributes(&qp.attr, attr, mask)
-		if mask&C.IBV_QP_STATE == 0 {
-			return nil
+		if mask&C.IBV_QP_STATE != 0 {
+			if err := qp.move(attr.qp_state, mask); err != nil {
+				qp.attr = before
+				return err
+			}
 		}
-		err := qp.move(attr.qp_state, mask)
-		if err != nil {
-			qp.attr = before
+		if qp.direct != nil { // iWARP's connection manager grants everything
+			permitted, _ := accessOf(qp.attr.qp_access_flags & remoteFlags)
+			qp.direct.qp.Permit(permitted)
+			qp.pd.direct = true
 		}
-		return err
+		return nil
 	}))
 }
 

@@ -53,7 +53,8 @@ func iwarp_post_send(handle C.uint32_t, first *C.struct_ibv_send_wr, bad **C.str
 
 func (qp *queuePair) postSend(first *C.struct_ibv_send_wr, asOne bool) (posted int, err error) {
 	l, current := &qp.sends, qp.current.Load()
-	if state := qp.state.Load(); state < C.IBV_QPS_RTS && current.Err() == nil {
+	// iWARP does not tell RTR from RTS, and perftest's server sends its credits in RTR.
+	if state := qp.state.Load(); state < C.IBV_QPS_RTR && current.Err() == nil {
 		return 0, refuse(syscall.EINVAL, "the QP is in state %s, not RTS", stateNames[state])
 	}
 	l.requests, l.elements, l.atomics = l.requests[:0], l.elements[:0], l.atomics[:0]

@@ -81,6 +81,7 @@ func iwarp_create_qp(public *C.struct_ibv_qp, capacity *C.struct_ibv_qp_cap, sig
 		qp.number, qp.handle = numberOf(qp.port.at), qps.add(qp)
 		qp.sends.pd, qp.receives.pd, qp.events.channel = pd, pd, channelOf(public.context.async_fd)
 		qpsByNumber[qp.number] = qp
+		qp.state.Store(C.IBV_QPS_INIT) // iWARP's Idle, as siw reports it
 		public.handle, public.qp_num, *capacity = qp.handle, qp.number, qp.attr.cap
 		return nil
 	}))

@@ -6,6 +6,7 @@ package main
 import "C"
 
 import (
+	"slices"
 	"sync/atomic"
 	"syscall"
 )
@@ -69,6 +70,10 @@ func (t *table[T]) all(yield func(*T) bool) {
 			return
 		}
 	}
+}
+
+func (t *table[T]) has(match func(*T) bool) bool {
+	return slices.ContainsFunc(slices.Collect(t.all), match)
 }
 
 // object is what all objects of the verbs have.

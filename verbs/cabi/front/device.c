@@ -128,7 +128,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *d)
 	if (events < 0)
 		return made(calls, errno);
 	calls->context = (struct ibv_context){
-		.device = d, .cmd_fd = -1, .async_fd = events, .num_comp_vectors = 1, .abi_compat = __VERBS_ABI_IS_EXTENDED};
+		.device = d, .cmd_fd = events, .async_fd = events, .num_comp_vectors = 1, .abi_compat = __VERBS_ABI_IS_EXTENDED};
 	calls->sz = sizeof *calls;
 	calls->query_port = query_port;
 	calls->query_device_ex = query_device_ex;

@@ -97,7 +97,8 @@ EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, 
 EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	unsigned events;
-	int error = GO(destroy_qp, qp, &events);
+	// rdma_destroy_qp passes on whatever the identifier has, and qperf gives it a listener.
+	int error = qp ? GO(destroy_qp, qp, &events) : EINVAL;
 	if (!error) {
 		AWAIT_ACKNOWLEDGED(qp, events_completed, events);
 		free(((struct qp *)qp)->batch);
