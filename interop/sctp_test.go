@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -18,13 +20,29 @@ import (
 // kernelUDPPort is where the guest's SCTP takes encapsulated packets.
 const kernelUDPPort = "9899"
 
-func testProgram(name, pkg string) *need {
-	return &need{name: name, build: func(path string) error { return goTool("test", "-c", "-vet=off", "-o", path, pkg) }}
+// kernelRow is the subtest that the suites skip on a host without SCTP.
+const kernelRow = "SCTP_in_the_kernel"
+
+// suiteProgram is a package's tests. A file beside it has a pattern for those with the kernel's row.
+func suiteProgram(name, pkg string) *need {
+	return &need{name: name, build: func(path string) error {
+		if err := goTool("test", "-c", "-vet=off", "-o", path, pkg); err != nil {
+			return err
+		}
+		list := exec.Command(path, "-test.v", "-test.run", "^Test/^"+kernelRow+"$")
+		list.Dir = pkg
+		output, _ := list.Output() // the package's own run reports failures
+		var tests []string
+		for _, match := range regexp.MustCompile(`(?m)^=== RUN +(\w+)/`+kernelRow+`$`).FindAllSubmatch(output, -1) {
+			tests = append(tests, string(match[1]))
+		}
+		return os.WriteFile(path+".run", []byte("^("+strings.Join(tests, "|")+")$/^"+kernelRow+"$"), 0o644)
+	}}
 }
 
 var (
-	verbsSuite   = testProgram("verbs.test", "../verbs")
-	sessionSuite = testProgram("sctpadapt.test", "../sctpadapt")
+	verbsSuite   = suiteProgram("verbs.test", "../verbs")
+	sessionSuite = suiteProgram("sctpadapt.test", "../sctpadapt")
 )
 
 // TestKernelSCTP runs the rows for sctp:// of the suites that skip them on a host without SCTP.
@@ -35,8 +53,8 @@ func TestKernelSCTP(t *testing.T) {
 	for _, suite := range []*need{verbsSuite, sessionSuite} {
 		t.Run(suite.name, func(t *testing.T) {
 			t.Parallel()
-			output := run(t, suite.name, "-test.v", "-test.run", "^Test/^SCTP_in_the_kernel$")
-			if passed := strings.Count(output, "/SCTP_in_the_kernel ("); passed < 10 || strings.Contains(output, "no kernel SCTP") {
+			output := run(t, suite.name, "-test.v", "-test.run", string(must(os.ReadFile(suite.path()+".run"))))
+			if passed := strings.Count(output, "/"+kernelRow+" ("); passed < 10 || strings.Contains(output, "no kernel SCTP") {
 				t.Errorf("only %d tests ran over the kernel's SCTP", passed)
 			}
 		})

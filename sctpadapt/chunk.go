@@ -8,6 +8,7 @@ import (
 	"github.com/iwarp/iwarp/rule"
 )
 
+// The numbers and sizes of the adaptation layer.
 const (
 	// Indication is DDP's adaptation layer indication, and IndicationParameter the parameter of
 	// INIT and INIT ACK that carries it (RFC 5043 5.1).

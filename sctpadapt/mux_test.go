@@ -69,7 +69,7 @@ func (w *wire) expect(t *testing.T, want ...Function) {
 	synctest.Wait()
 	var got []Function
 	for _, chunk := range w.sent {
-		control, _ := ParseControl(chunk.Payload) //nolint:errcheck // the comparison fails
+		control, _ := ParseControl(chunk.Payload)
 		got = append(got, control.Function)
 	}
 	if w.sent = nil; !slices.Equal(got, want) {
@@ -234,7 +234,7 @@ func FuzzMux(f *testing.F) {
 func checkSent(t *testing.T, sent []Chunk) {
 	next := map[uint16]uint16{}
 	for _, chunk := range sent {
-		control, _ := ParseControl(chunk.Payload) //nolint:errcheck // a segment has only the DDP-SSN
+		control, _ := ParseControl(chunk.Payload)
 		isControl := chunk.PPID == PPIDControl
 		opens := isControl && control.SSN == 0
 		if !opens && (control.SSN == 0 || control.SSN != next[chunk.Stream] || isControl && control.Function != Terminate) {

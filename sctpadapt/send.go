@@ -159,7 +159,7 @@ func (s *Session) schedule() {
 // write sends one chunk of each session in turn, so that none waits for another's backlog.
 func (m *Mux) write() {
 	for m.wakeWriter.wait(m.ended) {
-		for m.writeNext() { //nolint:revive // the condition does the work
+		for m.writeNext() { // the condition does the work
 		}
 	}
 }

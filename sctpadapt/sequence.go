@@ -105,6 +105,6 @@ func opensSession(chunk Chunk) bool {
 	if chunk.PPID != PPIDControl {
 		return false
 	}
-	c, _ := ParseControl(chunk.Payload) //nolint:errcheck // the new session reports that
+	c, _ := ParseControl(chunk.Payload) // the new session reports that
 	return c.SSN == 0 && c.Function != 0 && c.Function != Terminate
 }

@@ -271,7 +271,7 @@ func TestStreamIsReusedAfterItsSession(t *testing.T) {
 			client.Send([]byte("segment"), nil, false)
 			must(client.Flush())
 			check(t, errors.Join(client.CloseWrite(), server.CloseWrite()))
-			if count, _ := drain(t, server); count != 1 { //nolint:errcheck // the end
+			if count, _ := drain(t, server); count != 1 {
 				t.Fatalf("got %d segments, want 1", count)
 			}
 			_, _ = drain(t, client)

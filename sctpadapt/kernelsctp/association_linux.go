@@ -56,15 +56,13 @@ type association struct {
 // newAssociation takes over an established socket, even if it fails.
 func newAssociation(s *socket) (sctpadapt.Association, error) {
 	a := &association{socket: s, ended: make(chan struct{})}
-	status, err := a.status()
-	if err == nil {
-		a.info.InStreams, a.info.OutStreams = int(status.Instreams), int(status.Ostreams)
-		err = s.control(a.describe)
-	}
-	if err != nil {
+	err := s.control(a.describe)
+	status, statusErr := a.status() // last, so that an end from before the subscription shows
+	if cmp.Or(err, statusErr) != nil {
 		_ = s.file.Close()
-		return nil, errors.New("the peer ended the SCTP association at once")
+		return nil, fmt.Errorf("the peer ended the SCTP association at once: %w", unix.ECONNRESET)
 	}
+	a.info.InStreams, a.info.OutStreams = int(status.Instreams), int(status.Ostreams)
 	return a, nil
 }
 
@@ -80,7 +78,8 @@ func (a *association) describe(fd int) error {
 			a.info.Indication, a.info.HasIndication = binary.NativeEndian.Uint32(detail), true
 		}
 	}
-	return cmp.Or(localErr, peerErr)
+	// Only an event wakes the receiver after our own shutdown, or an error that a sender has taken.
+	return cmp.Or(localErr, peerErr, sctp.NewSCTPConn(fd, nil).SubscribeEvents(sctp.SCTP_EVENT_DATA_IO|sctp.SCTP_EVENT_ASSOCIATION))
 }
 
 // eventDetail gives what follows the header of an event of one kind, or nil.
@@ -121,7 +120,7 @@ func (a *association) Send(chunk sctpadapt.Chunk) error {
 	}
 	err := retry(a.raw.Write, func(fd int) error { return unix.Sendmsg(fd, chunk.Payload, bytesOf(&e), nil, unix.MSG_NOSIGNAL) })
 	if errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.ETIMEDOUT) {
-		a.fail(err) // the socket reports it only once
+		_ = a.fail(err) // the socket reports it only once
 	}
 	if err != nil {
 		return os.NewSyscallError("sendmsg", err)
@@ -181,8 +180,8 @@ func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 		switch held += n; {
 		case how&sctp.MSG_NOTIFICATION != 0:
 			held -= n
-			if detail := eventDetail(b[held:][:n], sctp.SCTP_ASSOC_CHANGE); detail != nil && binary.NativeEndian.Uint16(detail) == uint16(sctp.SCTP_SHUTDOWN_COMP) {
-				return a.fail(nil)
+			if detail := eventDetail(b[held:][:n], sctp.SCTP_ASSOC_CHANGE); detail != nil {
+				return a.fail(a.causeOf(binary.NativeEndian.Uint16(detail)))
 			}
 		case how&unix.MSG_EOR != 0:
 			handle(sctpadapt.Chunk{
@@ -198,6 +197,20 @@ func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 	}
 }
 
+// causeOf explains a change of the association's state, any of which is its end for us.
+func (a *association) causeOf(state uint16) error {
+	switch state {
+	case uint16(sctp.SCTP_SHUTDOWN_COMP):
+		return nil
+	case uint16(sctp.SCTP_RESTART):
+		return errors.New("the peer has restarted")
+	}
+	return a.control(func(fd int) error {
+		errno, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
+		return cmp.Or(unix.Errno(errno), unix.ECONNRESET)
+	})
+}
+
 // fail records the first failure, and gives that.
 func (a *association) fail(err error) error {
 	switch {
@@ -211,11 +224,7 @@ func (a *association) fail(err error) error {
 }
 
 func (a *association) Shutdown(ctx context.Context) {
-	// Only an event tells the end that began a shutdown of its completion. This fails if it has ended.
-	_ = a.control(func(fd int) error {
-		err := sctp.NewSCTPConn(fd, nil).SubscribeEvents(sctp.SCTP_EVENT_DATA_IO | sctp.SCTP_EVENT_ASSOCIATION)
-		return cmp.Or(err, unix.Shutdown(fd, unix.SHUT_WR))
-	})
+	_ = a.control(func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) // fails if it has ended
 	select {
 	case <-a.ended:
 		_ = a.file.Close()

@@ -26,10 +26,10 @@ const (
 	minRTO = 300
 )
 
-type rtoInfo struct{ association, initial, max, min uint32 }
+type rtoInfo struct{ _, initial, max, min uint32 }
 
 type associationInfo struct {
-	association        uint32
+	_                  uint32
 	maxRetransmissions uint16
 	_                  [14]byte
 }

@@ -27,6 +27,7 @@ import (
 // Scheme opens the addresses of this transport.
 const Scheme = "sctp+udp"
 
+// The sizes and times of an association.
 const (
 	// LoopbackMTU and DefaultMTU are the sizes of packets to a loopback address and to any other.
 	// The second fits IPv6's least MTU, with its IP and UDP headers (RFC 6951 5.6).

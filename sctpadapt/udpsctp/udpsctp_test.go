@@ -232,7 +232,7 @@ func TestHalfOpenAssociationsAreBounded(t *testing.T) {
 func TestChunksBehindAMissingOneAreBounded(t *testing.T) {
 	s := newStranger(t, Config{})
 	answer := s.associate()
-	a := s.association.(*association)
+	a, _ := s.association.(*association)
 	a.mu.Lock()
 	a.sent = maxUnacknowledged
 	a.mu.Unlock()
@@ -288,7 +288,7 @@ func FuzzInbound(f *testing.F) {
 		translator := translator{client: client, established: established, info: sctpadapt.Info{OutStreams: 5}}
 		var p piece
 		for rest := packet[headerSize:]; len(rest) > 0; {
-			after, _ := translator.inbound(&p, h.tag, rest) //nolint:errcheck // it leaves no rest
+			after, _ := translator.inbound(&p, h.tag, rest)
 			if len(after) >= len(rest) || len(p.packet) > libraryMTU || len(p.packet)%4 != 0 || p.fragment && len(p.data) != 1 {
 				t.Fatalf("%x became %x and %x", rest, p.packet, after)
 			}
