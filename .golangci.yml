@@ -132,6 +132,17 @@ linters:
             - $gostd
             - github.com/iwarp/iwarp/llp$
             - github.com/iwarp/iwarp/rdmap$
+        fault:
+          list-mode: strict
+          files: ["${base-path}/fault/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/iwarp/iwarp/rule$
+            - github.com/iwarp/iwarp/llp$
+            - github.com/iwarp/iwarp/mpa$
+            - github.com/iwarp/iwarp/sctpadapt$
+            - github.com/iwarp/iwarp/ddp$
+            - github.com/iwarp/iwarp/rdmap$
         portmap:
           list-mode: strict
           files: ["${base-path}/portmap/**", "!$test"]

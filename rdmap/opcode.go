@@ -103,3 +103,14 @@ func (o Opcode) String() string {
 	}
 	return opcodes[o].name
 }
+
+// Kind gives the short name by which tools count and select such messages, as in "read-request".
+func (o Opcode) Kind() string {
+	if !o.Defined() {
+		return "unknown"
+	}
+	return [...]string{
+		"write", "read-request", "read-response", "send", "send-inv", "send-se", "send-se-inv", "terminate",
+		"immediate", "immediate-se", "atomic-request", "atomic-response",
+	}[o]
+}

@@ -1,0 +1,93 @@
+package fault
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/iwarp/iwarp/sctpadapt"
+)
+
+// drainTime is how long the ends have to take their last bytes, once a connection has failed.
+const drainTime = 10 * time.Second
+
+// Relay passes what each of two ends sends on to the other. Without faults it changes nothing.
+// One Relay may serve many connections at once; each has its own counts, and the same seed.
+type Relay struct {
+	// Faults must have passed [Fault.Check].
+	Faults []Fault
+	// Seed decides chances, places and wrong values.
+	Seed uint64
+	Observer
+}
+
+// Observer hears what a relay does. Any function may be nil. They are called from several
+// goroutines, hold up the traffic, and only borrow their arguments.
+type Observer struct {
+	// Struck comes before the message is passed on.
+	Struck func(Strike)
+	// Unfit says why faults have no effect on a connection.
+	Unfit func(why string)
+	// Bytes and Chunk give what is passed on, after the faults, as if from had sent it so.
+	Bytes func(from Side, b []byte)
+	Chunk func(from Side, chunk sctpadapt.Chunk)
+	// Ended tells that a side's close or reset is passed on.
+	Ended func(from Side, reset bool)
+}
+
+// Strike is one use of a fault.
+type Strike struct {
+	Fault Fault
+	From  Side
+	// Message names the kind of message, which is number Count of those that the fault admits.
+	Message string
+	Count   int
+}
+
+func (s Strike) String() string {
+	return fmt.Sprintf("%v strikes the %v's %s, number %d of those it counts", s.Fault, s.From, s.Message, s.Count)
+}
+
+func (o *Observer) struck(strikes []Strike) {
+	for _, strike := range strikes {
+		if o.Struck != nil {
+			o.Struck(strike)
+		}
+	}
+}
+
+func (o *Observer) unfit(why string) {
+	if o.Unfit != nil {
+		o.Unfit(why)
+	}
+}
+
+func (o *Observer) ended(from Side, reset bool) {
+	if o.Ended != nil {
+		o.Ended(from, reset)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// hold carries out a stall, and reports whether the direction goes on. One without a length lasts
+// until the opposite direction has ended, since nothing else would ever free the connection.
+func (e *effect) hold(ctx context.Context, opposite <-chan struct{}) (resumes bool) {
+	if e.stall > 0 {
+		pause(ctx, e.stall)
+		return true
+	}
+	select {
+	case <-opposite:
+	case <-ctx.Done():
+	}
+	return false
+}
