@@ -26,6 +26,8 @@ type dataChunk struct {
 	tsn, ppid uint32
 	stream    uint16
 	flags     uint8
+	// early tells that it came while a chunk sent before it was missing.
+	early bool
 }
 
 func (d *dataChunk) moment() moment { return moment{d.Frame, d.Time} }
@@ -75,6 +77,7 @@ func (a *association) takeData(from int, chunk capture.Chunk, packetSize int) {
 		d = a.join(h, d)
 	}
 	if d != nil && (d.ppid == sctpadapt.PPIDSegment || d.ppid == sctpadapt.PPIDControl || a.indicated()) {
+		d.early = !h.complete()
 		a.sessionOf(from, d).take(from, d)
 	}
 }

@@ -32,7 +32,7 @@ type sctpSession struct {
 type sessionHalf struct {
 	next    uint64
 	waiting map[uint64]*dataChunk
-	// began: a chunk has been taken. firstTSN is that of position 0, and lastTSN the highest.
+	// began: a chunk has been taken. firstTSN is that of position 0, and lastTSN the latest passed on.
 	began, snapped, terminated bool
 	firstTSN, lastTSN          uint32
 }
@@ -73,9 +73,6 @@ func (s *sctpSession) take(from int, d *dataChunk) {
 	ssn := binary.BigEndian.Uint16(d.Raw)
 	if !h.began && a.halves[from].init == nil && !opens(d) {
 		h.next = uint64(ssn) + 1<<16 // somewhere in the middle
-	}
-	if !h.began || before(h.lastTSN, d.tsn) {
-		h.lastTSN = d.tsn
 	}
 	h.began = true
 	switch position, ahead := sctpadapt.Position(ssn, h.next); {
@@ -174,7 +171,15 @@ func (s *sctpSession) open(from int, d *dataChunk) *Connection {
 // pass passes on the next chunk of an end.
 func (s *sctpSession) pass(from int, d *dataChunk) {
 	c, side, h := s.open(from, d), s.side(from), &s.halves[from]
-	if h.next == 0 {
+	if h.terminated && d.early { // of a later session
+		h.next++
+		return
+	}
+	// Behind missing chunks, a later session may have come to the same DDP-SSN.
+	if d.early && c.Sides[side].Startup != nil && s.association.halves[from].tsns.lacksBetween(h.lastTSN, d.tsn) {
+		c.lose(side)
+	}
+	if h.lastTSN = d.tsn; h.next == 0 {
 		h.firstTSN = d.tsn
 	} else if c.Sides[side].Startup == nil && !c.Sides[side].Blind && s.association.halves[from].init == nil {
 		h.firstTSN = d.tsn

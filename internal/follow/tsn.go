@@ -76,3 +76,13 @@ func (t *tsnSet) confirmed(tsn uint32) bool { return t.hasAck && before(tsn, t.h
 func (t *tsnSet) complete() bool {
 	return t.known && !t.lossy && len(t.ahead) == 0 && (!t.hasAck || !before(t.next, t.highest))
 }
+
+// lacksBetween reports whether a TSN between two others may be missing.
+func (t *tsnSet) lacksBetween(first, last uint32) bool {
+	for tsn := first + 1; before(tsn, last); tsn++ {
+		if _, seen := t.ahead[tsn]; !seen && !before(tsn, t.next) || last-first > patiencePackets {
+			return true
+		}
+	}
+	return false
+}

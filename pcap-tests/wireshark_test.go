@@ -1,0 +1,90 @@
+package pcaptests
+
+import (
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/iwarp/iwarp/internal/follow"
+	"github.com/iwarp/iwarp/internal/judge"
+	"github.com/iwarp/iwarp/internal/testenv"
+	"github.com/iwarp/iwarp/rdmap"
+)
+
+func run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), testenv.Program(t, program, "tshark"), args...).Output()
+	if err != nil {
+		t.Fatalf("%s %v: %v", program, args, err)
+	}
+	return string(out)
+}
+
+func TestCountsAgreeWithTshark(t *testing.T) {
+	// tshark loses its way in cut packets and behind markers, and knows no DDP over SCTP.
+	names := slices.DeleteFunc(recorded(), func(name string) bool {
+		return strings.Contains(name, "snaplen") || strings.Contains(name, "markers") || strings.Contains(name, "sctp")
+	})
+	merged := filepath.Join(t.TempDir(), "merged")
+	run(t, "mergecap", append([]string{"-a", "-w", merged}, names...)...)
+	want := map[string]int{}
+	for line := range strings.Lines(run(t, "tshark", "-r", merged, "-o", "tcp.try_heuristic_first:TRUE", "-o", "tcp.reassemble_out_of_order:TRUE",
+		"--disable-protocol", "rpcordma", "--disable-protocol", "smb_direct", "--disable-protocol", "nvme-rdma",
+		"-Y", "iwarp_ddp", "-T", "fields", "-e", "iwarp_ddp.last_flag", "-e", "iwarp_rdma.opcode")) {
+		flags, opcodes, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		for i, flag := range strings.Split(flags, ",") {
+			op, err := strconv.ParseUint(strings.Split(opcodes, ",")[i], 0, 8)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if last, _ := strconv.ParseBool(flag); last {
+				want[follow.Kind(rdmap.Opcode(op))]++
+			}
+		}
+	}
+	if got := counts(check(t, load(t, merged))); !maps.Equal(got, want) {
+		t.Errorf("we count %v, and tshark %v", got, want)
+	}
+}
+
+func TestVerdictSurvivesEditcapAndMergecap(t *testing.T) {
+	for _, name := range []string{"siw/write-read.pcap", "siw/rping-loss-reorder.pcap", "own/sctp.pcapng"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			want, dir := check(t, load(t, name)), t.TempDir()
+			out := filepath.Join(dir, "out")
+			same := func(how string) {
+				t.Helper()
+				if got := check(t, load(t, out)); gist(got) != gist(want) {
+					t.Errorf("%s: want %s, got %s", how, gist(want), gist(got))
+				}
+			}
+			variants := [][]string{{"-F", "pcapng"}, {"-F", "nsecpcap"}}
+			if strings.HasPrefix(name, "siw") {
+				variants = append(variants, []string{"-C", "14", "-L", "-T", "rawip"}, []string{"-C", "14", "-T", "rawip4"})
+			}
+			for _, args := range variants {
+				run(t, "editcap", append(args, name, out)...)
+				same(strings.Join(args, " "))
+			}
+			run(t, "mergecap", "-w", out, name, name)
+			same("every frame twice")
+
+			run(t, "editcap", "-c", "20", name, filepath.Join(dir, "part"))
+			parts, _ := filepath.Glob(filepath.Join(dir, "part*"))
+			run(t, "mergecap", append([]string{"-a", "-w", out}, parts...)...)
+			same("split and joined")
+			for _, part := range parts[1 : len(parts)-1] {
+				for _, id := range found(check(t, load(t, part)), judge.Violation) {
+					if !slices.Contains(found(want, judge.Violation), id) {
+						t.Errorf("%s alone violates %s", part, id)
+					}
+				}
+			}
+		})
+	}
+}
