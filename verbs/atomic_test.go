@@ -39,6 +39,13 @@ const (
 	requestHeader, responseHeader    = "41 4a 00000000 00000001", "41 4b 00000000 00000003"
 )
 
+// eachTransportFor runs one case of a table. The transport leads its name, so that -run can pick one.
+func eachTransportFor(t *testing.T, name string, test func(t *testing.T, tr transport)) {
+	for _, tr := range transports {
+		t.Run(tr.name+"/"+name, func(t *testing.T) { test(t, tr) })
+	}
+}
+
 // clientOf connects a new end to server.
 func (tr transport) clientOf(server *node) *node {
 	client := newNode(server.t)
@@ -199,16 +206,14 @@ func TestBadAtomicRequestsChangeNothing(t *testing.T) {
 		"short":               {rdmap.FetchAdd, 0, atomicAccess, 51, "0/2/7"},
 		"long":                {rdmap.FetchAdd, 0, atomicAccess, 53, "1/2/5"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachTransport(t, func(t *testing.T, tr transport) {
-				n := newNode(t)
-				s, target := tr.ready(n), n.region(make([]byte, 20), c.access)
-				request := s.atomic(rdmap.AtomicRequest{Op: c.op, STag: target.STag(), Offset: c.offset, Data: 1, Mask: 1})
-				request.Payload = append(request.Payload, 0)[:c.size]
-				s.post(request)
-				wantBytes(t, s.terminated(c.code).Message.Payload[2:], figure("c000 %04x %s 00000001 00000000", 18+c.size, requestHeader))
-				wantBytes(t, target.Bytes(), make([]byte, 20))
-			})
+		eachTransportFor(t, name, func(t *testing.T, tr transport) {
+			n := newNode(t)
+			s, target := tr.ready(n), n.region(make([]byte, 20), c.access)
+			request := s.atomic(rdmap.AtomicRequest{Op: c.op, STag: target.STag(), Offset: c.offset, Data: 1, Mask: 1})
+			request.Payload = append(request.Payload, 0)[:c.size]
+			s.post(request)
+			wantBytes(t, s.terminated(c.code).Message.Payload[2:], figure("c000 %04x %s 00000001 00000000", 18+c.size, requestHeader))
+			wantBytes(t, target.Bytes(), make([]byte, 20))
 		})
 	}
 }
@@ -219,16 +224,14 @@ func TestBadAtomicResponsesNeverSucceed(t *testing.T) {
 		"other ID": func(body []byte) []byte { body[3]++; return body },
 		"short":    func(body []byte) []byte { return body[:11] },
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachTransport(t, func(t *testing.T, tr transport) {
-				n := newNode(t)
-				s, result := tr.ready(n), n.blank(8)
-				n.post(atomicWR(1, verbs.OpFetchAdd, verbs.RemoteBuffer{STag: 1}, verbs.Atomic{}, result.SGE()))
-				s.post(s.Untagged(rdmap.OpAtomicResponse, spoil(figure("%x ffffffffffffffff", s.message().Payload[4:8]))))
-				s.terminated("0/2/7")
-				n.expect(1, verbs.StatusBadResponse)
-				wantBytes(t, result.Bytes(), make([]byte, 8))
-			})
+		eachTransportFor(t, name, func(t *testing.T, tr transport) {
+			n := newNode(t)
+			s, result := tr.ready(n), n.blank(8)
+			n.post(atomicWR(1, verbs.OpFetchAdd, verbs.RemoteBuffer{STag: 1}, verbs.Atomic{}, result.SGE()))
+			s.post(s.Untagged(rdmap.OpAtomicResponse, spoil(figure("%x ffffffffffffffff", s.message().Payload[4:8]))))
+			s.terminated("0/2/7")
+			n.expect(1, verbs.StatusBadResponse)
+			wantBytes(t, result.Bytes(), make([]byte, 8))
 		})
 	}
 	t.Run("for a Read", func(t *testing.T) {

@@ -100,24 +100,22 @@ func TestPeerWithoutRFC7306IsNamedAsSuch(t *testing.T) {
 		"without headers":        {verbs.OpImmediate, "02 06 00 00"},
 		"in siw's layout":        {verbs.OpImmediate, "20 06 03 00"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachTransport(t, func(t *testing.T, tr transport) {
-				n := newNode(t)
-				s, wr := tr.ready(n), verbs.SendWR{Op: c.op}
-				if c.op != verbs.OpImmediate {
-					wr = atomicWR(1, c.op, verbs.RemoteBuffer{STag: 1}, verbs.Atomic{}, n.blank(8).SGE())
-				}
-				n.post(wr)
-				refused, body := s.message().Bytes(), figure("%s", c.terminate)
-				if body[2] != 0 {
-					body = append(body, figure("%04x %x", len(refused), refused[:18])...)
-				}
-				s.post(s.Untagged(rdmap.OpTerminate, body))
-				wantError(t, n.ended(), n.qp.Err(), "it lacks", "RFC 7306", "nothing negotiates")
-				if c.op != verbs.OpImmediate {
-					n.expect(1, verbs.StatusRemoteInvalidRequest)
-				}
-			})
+		eachTransportFor(t, name, func(t *testing.T, tr transport) {
+			n := newNode(t)
+			s, wr := tr.ready(n), verbs.SendWR{Op: c.op}
+			if c.op != verbs.OpImmediate {
+				wr = atomicWR(1, c.op, verbs.RemoteBuffer{STag: 1}, verbs.Atomic{}, n.blank(8).SGE())
+			}
+			n.post(wr)
+			refused, body := s.message().Bytes(), figure("%s", c.terminate)
+			if body[2] != 0 {
+				body = append(body, figure("%04x %x", len(refused), refused[:18])...)
+			}
+			s.post(s.Untagged(rdmap.OpTerminate, body))
+			wantError(t, n.ended(), n.qp.Err(), "it lacks", "RFC 7306", "nothing negotiates")
+			if c.op != verbs.OpImmediate {
+				n.expect(1, verbs.StatusRemoteInvalidRequest)
+			}
 		})
 	}
 }

@@ -121,13 +121,13 @@ func TestPeerReachesNoMemoryThatIsNotOpenToIt(t *testing.T) {
 	rights := []verbs.Access{verbs.AccessRemoteWrite, verbs.AccessRemoteRead, verbs.AccessRemoteAtomic}
 	for name, c := range forbiddenPlaces {
 		for i, use := range remoteUses {
-			t.Run(name+"/"+use.op.String(), func(t *testing.T) {
-				eachPair(t, func(t *testing.T, client, server *node) {
-					x, own := target{client, server, pattern(1, 16), rights[i]}, client.region(pattern(2, 8), remoteAccess)
-					client.post(atomicWR(1, use.op, c.place(x), verbs.Atomic{Add: 1}, own.SGE()))
-					wantRefusal(client, server, []*rule.Rule{use.valid, use.stream, use.rights, use.bounds, use.wrap}[c.column])
-					wantBytes(t, slices.Concat(x.memory, own.Bytes()), slices.Concat(pattern(1, 16), pattern(2, 8)))
-				})
+			eachTransportFor(t, name+"/"+use.op.String(), func(t *testing.T, tr transport) {
+				server := newNode(t)
+				client := tr.clientOf(server)
+				x, own := target{client, server, pattern(1, 16), rights[i]}, client.region(pattern(2, 8), remoteAccess)
+				client.post(atomicWR(1, use.op, c.place(x), verbs.Atomic{Add: 1}, own.SGE()))
+				wantRefusal(client, server, []*rule.Rule{use.valid, use.stream, use.rights, use.bounds, use.wrap}[c.column])
+				wantBytes(t, slices.Concat(x.memory, own.Bytes()), slices.Concat(pattern(1, 16), pattern(2, 8)))
 			})
 		}
 	}
@@ -148,17 +148,17 @@ func TestPeerCannotInvalidateWhatOthersUse(t *testing.T) {
 		},
 		"another stream's registration": func(x target, other *node) verbs.RemoteBuffer { return x.fastRegister(other).Remote() },
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachPair(t, func(t *testing.T, client, server *node) {
-				other := nodeIn(t, server.pd)
-				bystander := tcp.clientOf(other)
-				at := place(target{client: client, server: server, memory: pattern(1, 16)}, other)
-				server.receive(1)
-				client.post(verbs.SendWR{Op: verbs.OpSendWithInvalidate, Invalidate: at.STag})
-				wantRefusal(client, server, rule.CannotInvalidate)
-				server.expect(1, verbs.StatusLocalAccess)
-				wantBytes(t, bystander.fetch(at, 16), pattern(1, 16))
-			})
+		eachTransportFor(t, name, func(t *testing.T, tr transport) {
+			server := newNode(t)
+			client := tr.clientOf(server)
+			other := nodeIn(t, server.pd)
+			bystander := tcp.clientOf(other)
+			at := place(target{client: client, server: server, memory: pattern(1, 16)}, other)
+			server.receive(1)
+			client.post(verbs.SendWR{Op: verbs.OpSendWithInvalidate, Invalidate: at.STag})
+			wantRefusal(client, server, rule.CannotInvalidate)
+			server.expect(1, verbs.StatusLocalAccess)
+			wantBytes(t, bystander.fetch(at, 16), pattern(1, 16))
 		})
 	}
 }

@@ -23,25 +23,23 @@ func TestEachRefusalOfTheNewerOperationsHasItsOwnStatus(t *testing.T) {
 		"first half out of bounds":      {verbs.OpWriteWithImmediate, 0, "11 01", verbs.StatusRemoteAccess},
 		"second half without a receive": {verbs.OpWriteWithImmediate, 1, "12 02", verbs.StatusReceiverNotReady},
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachTransport(t, func(t *testing.T, tr transport) {
-				n := newNode(t)
-				s, at := tr.ready(n), verbs.RemoteBuffer{STag: 1}
-				n.post(readWR(1, at), atomicWR(2, c.op, at, verbs.Atomic{}, n.blank(8).SGE()), sendWR(3))
-				var refused []byte
-				for range c.message + 2 {
-					refused = s.message().Bytes()
-				}
-				header := refused[:len(refused)-8]
-				if c.op != verbs.OpWriteWithImmediate {
-					header = refused[:18]
-				}
-				s.post(s.Untagged(rdmap.OpTerminate, figure("%s c000 %04x %x", c.code, len(refused), header)))
-				n.expect(1, verbs.StatusFlushed)
-				n.expect(2, c.want)
-				n.expect(3, verbs.StatusFlushed)
-				n.expectNothing()
-			})
+		eachTransportFor(t, name, func(t *testing.T, tr transport) {
+			n := newNode(t)
+			s, at := tr.ready(n), verbs.RemoteBuffer{STag: 1}
+			n.post(readWR(1, at), atomicWR(2, c.op, at, verbs.Atomic{}, n.blank(8).SGE()), sendWR(3))
+			var refused []byte
+			for range c.message + 2 {
+				refused = s.message().Bytes()
+			}
+			header := refused[:len(refused)-8]
+			if c.op != verbs.OpWriteWithImmediate {
+				header = refused[:18]
+			}
+			s.post(s.Untagged(rdmap.OpTerminate, figure("%s c000 %04x %x", c.code, len(refused), header)))
+			n.expect(1, verbs.StatusFlushed)
+			n.expect(2, c.want)
+			n.expect(3, verbs.StatusFlushed)
+			n.expectNothing()
 		})
 	}
 }
