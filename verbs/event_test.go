@@ -142,7 +142,6 @@ func TestSolicitedWaitSleepsThroughOtherCompletions(t *testing.T) {
 		wcs := make([]verbs.WC, 4)
 		for _, wake := range []func(){func() { client.post(verbs.SendWR{Flags: verbs.Solicited}) }, server.qp.Abort} {
 			client.deliver(0)
-			server.qp.State() // its CQ is up to date once its lock is free
 			wantError(t, errorOf(server.cq.WaitSolicited(cancelled(), wcs)), context.Canceled)
 			ctx, taken := testContext(t), make(chan int)
 			go func() {
@@ -179,7 +178,6 @@ func TestNotifyCallsOnceForTheNextCompletionOfItsKind(t *testing.T) {
 				check(t, server.cq.Notify(solicitedOnly, func() { calls.Add(1) }))
 			}
 			client.deliver(step.flags)
-			server.qp.State() // its CQ is up to date once its lock is free
 			if got := calls.Swap(0); got != step.want {
 				t.Errorf("step %d brought %d calls, want %d", i, got, step.want)
 			}

@@ -43,8 +43,12 @@ func (qp *QP) dispatch(size int) {
 // change to the stream ends with it. It needs qp.mu.
 func (qp *QP) transmit() (activity engine.Activity) {
 	qp.gathered = 0
+	// RFC 5040 5.5, RFC 7306 7: a Send has completed before a request behind it is answered.
+	if len(qp.recv.done) > 0 && qp.publish() {
+		activity = engine.Completed
+	}
 	for qp.stream.Transmit() {
-		activity, qp.stirred, qp.lastWrite = engine.Moved, true, time.Since(epoch)
+		activity, qp.stirred, qp.lastWrite = activity|engine.Moved, true, time.Since(epoch)
 		// With a descriptor the rest waits for the next pass, so that other QPs get their turn.
 		if _, more := qp.stream.Wants(); !more || qp.member != nil {
 			break
