@@ -25,15 +25,16 @@ func readTimes(client *end, server *host, offset int, more func() bool) (times [
 	return times
 }
 
-// BenchmarkLossOnAnotherStream times Reads on two QPs of one association, while every tenth packet
-// with a chunk of the first is lost, or none. The second's times should not show that loss.
+// BenchmarkLossOnAnotherStream times Reads on two QPs of one association, while the first loses three
+// packets in a row out of twenty, or none. That costs it a retransmission timeout each time, which
+// the second's times should not show.
 func BenchmarkLossOnAnotherStream(b *testing.B) {
 	for _, name := range []string{"without loss", "with loss"} {
 		b.Run(name, func(b *testing.B) {
 			s := newSite(b, overUDP, cm.Options{})
 			var packets atomic.Uint32
 			s.overLink(lossy.Faults{Drop: func(packet []byte, toServer bool) bool {
-				return name == "with loss" && toServer && carries(packet, 0) && !carries(packet, 1) && packets.Add(1)%10 == 0
+				return name == "with loss" && toServer && carries(packet, 0) && !carries(packet, 1) && packets.Add(1)%20 >= 17
 			}})
 			victim, _ := s.connect()
 			other, _ := s.connect()
@@ -51,6 +52,7 @@ func BenchmarkLossOnAnotherStream(b *testing.B) {
 			finished.Store(true)
 			background.Wait()
 			for stream, times := range map[string][]time.Duration{"lossy": victimTimes, "other": otherTimes} {
+				b.ReportMetric(float64(times[len(times)-1].Microseconds()), stream+"-max-us")
 				for unit, percent := range map[string]int{"-p50-us": 50, "-p99-us": 99} {
 					b.ReportMetric(float64(times[len(times)*percent/100].Microseconds()), stream+unit)
 				}
