@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/internal/testenv"
 	"github.com/iwarp/iwarp/rdmap"
@@ -42,7 +41,7 @@ func TestCountsAgreeWithTshark(t *testing.T) {
 				t.Fatal(err)
 			}
 			if last, _ := strconv.ParseBool(flag); last {
-				want[follow.Kind(rdmap.Opcode(op))]++
+				want[rdmap.Opcode(op).Kind()]++
 			}
 		}
 	}

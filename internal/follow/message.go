@@ -150,15 +150,3 @@ func (m *Message) Payload() []byte {
 	}
 	return payload
 }
-
-// Kind is the name under which messages of an opcode are counted, such as "read-request".
-func Kind(op rdmap.Opcode) string {
-	kinds := [...]string{
-		"write", "read-request", "read-response", "send", "send-inv", "send-se", "send-se-inv", "terminate",
-		"immediate", "immediate-se", "atomic-request", "atomic-response",
-	}
-	if int(op) < len(kinds) {
-		return kinds[op]
-	}
-	return "unknown"
-}

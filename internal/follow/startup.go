@@ -61,8 +61,8 @@ func (f *framer) findStartup(b []byte) (start, size int) {
 			break
 		}
 		start += i
-		var found bool
-		if size, found = f.startupSize(b[start:], f.at+int64(start)); found {
+		if n, found := f.startupSize(b[start:], f.at+int64(start)); found {
+			size = n
 			break
 		}
 	}

@@ -75,7 +75,7 @@ func (p *Printer) startup(s *follow.Startup) {
 
 func (p *Printer) message(m *follow.Message) {
 	e := p.entry("message", m.Conn, m.From, m.Frame, m.Time)
-	e.Name, e.Kind, e.Size, e.Summary = m.Op.String(), follow.Kind(m.Op), &m.Size, dissect.MessageSummary(m)
+	e.Name, e.Kind, e.Size, e.Summary = m.Op.String(), m.Op.Kind(), &m.Size, dissect.MessageSummary(m)
 	for _, s := range m.Segments {
 		e.Parts = append(e.Parts, p.part(&s.Origin, dissect.Segment(s)))
 	}

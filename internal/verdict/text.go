@@ -61,7 +61,7 @@ func Messages(c *follow.Connection) map[string]int {
 	counts := map[string]int{}
 	for op := range rdmap.Opcode(len(c.Sides[0].Messages)) {
 		if n := count(c, op); n > 0 || op.Defined() {
-			counts[follow.Kind(op)] += n
+			counts[op.Kind()] += n
 		}
 	}
 	return counts
@@ -75,7 +75,7 @@ func messageList(c *follow.Connection) string {
 	var list []string
 	for op := range rdmap.Opcode(len(c.Sides[0].Messages)) {
 		if n := count(c, op); n > 0 {
-			list = append(list, fmt.Sprintf("%d %s", n, follow.Kind(op)))
+			list = append(list, fmt.Sprintf("%d %s", n, op.Kind()))
 		}
 	}
 	if list == nil {
