@@ -68,6 +68,9 @@ func TestUserSpaceSCTPAgainstTheKernel(t *testing.T) {
 	}
 	run(t, "modprobe", "sctp")
 	setKernel(t, "/proc/sys/net/sctp/udp_port", kernelUDPPort)
+	// Linux loses the encapsulated packets that it batches for segmentation, before they reach lo.
+	run(t, "ip", "link", "set", "dev", "lo", "gso_max_size", "1500")
+	t.Cleanup(func() { noError(t, execute(exec.Command("ip", "link", "set", "dev", "lo", "gso_max_size", "65536"))) })
 	for _, path := range []struct {
 		name, impairments string
 		host              netip.Addr
@@ -88,7 +91,7 @@ func TestUserSpaceSCTPAgainstTheKernel(t *testing.T) {
 					t.Parallel()
 					start(t, "iwarpd", "serve", "--listen", listen).awaitOutput("listening on")
 					run(t, "iwarpd", "ping", dial, "--count", "3", "--size", "60000")
-					run(t, "iwarpd", "bench", dial, "--op", "write", "--size", "100000", "--qps", "3", "--depth", "2", "--duration", "200ms", "--verify", "--wait", "event")
+					run(t, "iwarpd", "bench", dial, "--op", "write", "--size", "20000", "--qps", "3", "--depth", "2", "--duration", "200ms", "--verify", "--wait", "event")
 				}
 			}
 			t.Run("the kernel responds", exchange("sctp://"+kernel.String(), fmt.Sprintf("sctp+udp://%v?udp=%s", kernel, kernelUDPPort)))

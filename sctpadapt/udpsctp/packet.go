@@ -68,16 +68,13 @@ func seal(packet []byte) []byte {
 }
 
 // intact reports whether a datagram is a packet with a chunk, and had the right checksum.
-//
-// A large one may have none. Linux leaves it to the device to cut a bundle beyond the MTU into
-// packets and to sum them, and a device within one host, such as lo or veth, does neither.
 func intact(packet []byte) bool {
 	if len(packet) < headerSize {
 		return false
 	}
 	first, _ := cut(packet[headerSize:])
 	claimed := be.Uint32(packet[8:])
-	return first != nil && (claimed == 0 && len(packet) > DefaultMTU || claimed == be.Uint32(seal(packet)[8:]))
+	return first != nil && claimed == be.Uint32(seal(packet)[8:])
 }
 
 // cut takes the first chunk, parameter or error cause, without its padding; they are framed

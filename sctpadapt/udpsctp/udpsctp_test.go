@@ -163,8 +163,6 @@ func TestOnlyVerifiedPacketsCount(t *testing.T) {
 	damaged := packetOf(s.tag, whole(firstTSN, "wrong checksum"))
 	damaged[8]++
 	must(s.socket.Write(damaged))
-	clear(damaged[8:headerSize])
-	must(s.socket.Write(damaged))
 	s.send(s.tag, appendChunk(nil, 0x3f, 0, nil), whole(firstTSN, "behind a chunk that stops the packet"))
 	s.send(s.tag, appendChunk(nil, 0xc0, 0, be.AppendUint32(nil, firstTSN+5)), whole(firstTSN, "good"), whole(firstTSN, "duplicate"), whole(firstTSN+1, "next"))
 	s.expect("good")
@@ -187,9 +185,7 @@ func TestPacketsAndMessagesOfAnySize(t *testing.T) {
 	for i := range uint32(450) {
 		bundle = append(bundle, whole(firstTSN+1+i, string(rune('0'+i%10))))
 	}
-	offloaded := packetOf(s.tag, bundle...)
-	clear(offloaded[8:headerSize])
-	must(s.socket.Write(offloaded))
+	s.send(s.tag, bundle...)
 	for i := range bundle {
 		s.expect(string(rune('0' + i%10)))
 	}
