@@ -1,0 +1,105 @@
+package interop
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// dropIn is a folder with bin/iwarpd and what its `run` loads, laid out as a package would.
+var dropIn = &need{name: "drop-in", build: buildDropIn}
+
+func buildDropIn(path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	if err := goTool("build", "-o", filepath.Join(path, "bin", "iwarpd"), "../cmd/iwarpd"); err != nil {
+		return err
+	}
+	cmd := exec.Command("make", "-C", "../verbs/cabi", "OUT="+filepath.Join(path, "lib", "iwarp"))
+	cmd.Env = append(os.Environ(), "CFLAGS=-Werror")
+	return execute(cmd)
+}
+
+// conversation is a server's and a client's command line, and what the client must print.
+// HOST stands for the server's address. A server has its port open before the client starts.
+type conversation struct {
+	name, server, client, prints string
+}
+
+func (c conversation) commands(host string) (server, client []string) {
+	words := func(line string) []string { return strings.Fields(strings.ReplaceAll(line, "HOST", host)) }
+	if c.client == "" {
+		return words(c.server), words(c.server + " HOST")
+	}
+	return words(c.server), words(c.client)
+}
+
+func perftest(program, flags string) conversation {
+	line := strings.TrimSpace(program + " " + flags)
+	return conversation{name: line, server: line + " -F -n 100", prints: `(?m)^ \d+ +100 +[\d.]+`}
+}
+
+var (
+	rpingPair  = conversation{"rping", "rping -s -a HOST -C 20 -V", "rping -c -a HOST -C 20 -Vv", "rdma-ping-19: "}
+	fiPingpong = conversation{"fi_pingpong", "fi_pingpong -p verbs -e msg -c -I 10", "", `(?m)^1m +10 +=10 `}
+)
+
+// siw knows none of the atomics, so those are not here.
+func TestRunAgainstSiw(t *testing.T) {
+	if !inGuest(t, dropIn) {
+		return
+	}
+	onUs := []string{filepath.Join(dropIn.path(), "bin", "iwarpd"), "run", "--"}
+	fabric := fiPingpong
+	fabric.server, fabric.prints = "fi_pingpong -p verbs -e msg -c -I 10 -S 65536", `(?m)^64k +10 +=10 `
+	conversations := []conversation{rpingPair, fabric}
+	for _, program := range []string{"ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_send_lat"} {
+		conversations = append(conversations, perftest(program, "-R -s 4096"))
+	}
+	for _, c := range conversations {
+		for _, role := range []string{"server", "client"} {
+			t.Run(c.name+"/our "+role, func(t *testing.T) {
+				server, client := c.commands(ipv4.String())
+				if role == "server" {
+					server = append(onUs[:len(onUs):len(onUs)], server...)
+				} else {
+					client = append(onUs[:len(onUs):len(onUs)], client...)
+				}
+				holdConversation(t, c, exec.Command(server[0], server[1:]...), exec.Command(client[0], client[1:]...))
+			})
+		}
+	}
+}
+
+func holdConversation(t *testing.T, c conversation, server, client *exec.Cmd) {
+	t.Helper()
+	serving := startServer(t, server)
+	wantOutput(t, startCommand(t, client).succeed(), c.prints)
+	serving.succeed()
+}
+
+// startServer waits for one more socket than before that listens, or is bound for UDP.
+func startServer(t *testing.T, server *exec.Cmd) *process {
+	t.Helper()
+	count := func() (n int) {
+		for table, state := range map[string]string{"tcp": "0A", "tcp6": "0A", "udp": "07"} {
+			content, _ := os.ReadFile("/proc/thread-self/net/" + table) // tcp6 may be missing
+			n += strings.Count(string(content), ":0000 "+state+" ")
+		}
+		return n
+	}
+	before := count()
+	return startCommand(t, server).await("a listener", func() bool { return count() > before })
+}
+
+func wantOutput(t *testing.T, output, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(output) {
+		t.Errorf("the output does not match %q:\n%s", pattern, output)
+	}
+}
