@@ -105,12 +105,12 @@ func atomic(edit func(*rdmap.AtomicRequest)) []byte {
 
 var fetchAdd = atomic(func(*rdmap.AtomicRequest) {})
 
-func association(side follow.Side, script func(*synth.SCTP)) generator {
-	return generator{side, func(c *synth.Capture) { script(c.SCTP()) }}
+func association(script func(*synth.SCTP)) generator {
+	return generator{ini, func(c *synth.Capture) { script(c.SCTP()) }}
 }
 
 func session(script func(*synth.SCTP)) generator {
-	return association(ini, func(s *synth.SCTP) { s.Handshake(); s.Start(); script(s) })
+	return association(func(s *synth.SCTP) { s.Handshake(); s.Start(); script(s) })
 }
 
 var sendSegment = append((&ddp.Header{Last: true, Version: 1, ULP: rdmap.OpSend.Control(), MSN: 1}).Append([]byte{0, 1}), hello...)
@@ -222,10 +222,10 @@ var generators = map[string]generator{
 		t.Message(res, rdmap.OpAtomicResponse, (&rdmap.AtomicResponse{ID: 2}).Append(nil))
 	}),
 
-	rule.AdaptationIndication.ID: association(ini, func(s *synth.SCTP) { s.Indication = 2; s.Handshake(); s.Start() }),
-	rule.StreamCounts.ID:         association(ini, func(s *synth.SCTP) { s.Streams[1] = 9; s.Handshake(); s.Start() }),
-	rule.ControlPrivateData.ID:   association(ini, func(s *synth.SCTP) { s.Handshake(); s.Control(ini, sctpadapt.Initiate, make([]byte, 513)) }),
-	rule.EnhancedControl.ID:      association(ini, func(s *synth.SCTP) { s.Handshake(); s.Data(ini, 17, whole, []byte{0, 0, 0, 5}) }),
+	rule.AdaptationIndication.ID: association(func(s *synth.SCTP) { s.Indication = 2; s.Handshake(); s.Start() }),
+	rule.StreamCounts.ID:         association(func(s *synth.SCTP) { s.Streams[1] = 9; s.Handshake(); s.Start() }),
+	rule.ControlPrivateData.ID:   association(func(s *synth.SCTP) { s.Handshake(); s.Control(ini, sctpadapt.Initiate, make([]byte, 513)) }),
+	rule.EnhancedControl.ID:      association(func(s *synth.SCTP) { s.Handshake(); s.Data(ini, 17, whole, []byte{0, 0, 0, 5}) }),
 	rule.InitiateFirst.ID:        hasty(func(s *synth.SCTP) { s.Message(ini, rdmap.OpSend, hello) }),
 	rule.ControlOrder.ID:         hasty(func(s *synth.SCTP) { s.Control(ini, sctpadapt.Terminate, nil) }),
 	rule.ChunkProtocol.ID:        session(func(s *synth.SCTP) { s.Data(ini, 0, whole, hello) }),
@@ -259,7 +259,7 @@ func notLast(_ int, h *ddp.Header) { h.Last = false }
 
 // hasty goes on before the Initiate is acknowledged.
 func hasty(next func(*synth.SCTP)) generator {
-	return association(ini, func(s *synth.SCTP) {
+	return association(func(s *synth.SCTP) {
 		s.Handshake()
 		s.Silent = true
 		s.Control(ini, sctpadapt.Initiate, nil)

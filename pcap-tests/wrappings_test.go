@@ -77,6 +77,12 @@ func TestEveryWrappingGivesTheSameVerdict(t *testing.T) {
 		"ERSPAN I":      {layers.LinkTypeRaw, tunnelled(layers.IPProtocolGRE, "\x00\x00\x88\xbe")},
 		"ERSPAN II":     {layers.LinkTypeRaw, tunnelled(layers.IPProtocolGRE, "\x10\x00\x88\xbe"+zeros(4)+"\x10"+zeros(7))},
 		"ERSPAN III":    {layers.LinkTypeRaw, tunnelled(layers.IPProtocolGRE, "\x10\x00\x22\xeb"+zeros(4)+"\x20"+zeros(10)+"\x01"+zeros(8))},
+		"SCTP in UDP": {layers.LinkTypeRaw, one(func(frame []byte) []byte {
+			if layers.IPProtocol(frame[atIP+9]) != layers.IPProtocolSCTP {
+				return frame[atIP:]
+			}
+			return asIPv6(frame, layers.IPProtocolUDP, slices.Concat(transportOf(frame)[:4], make([]byte, 4), transportOf(frame)))
+		})},
 		"offloaded IPv6": {layers.LinkTypeIPv6, one(func(frame []byte) []byte {
 			return patched(asIPv6(frame, layers.IPProtocol(frame[atIP+9]), transportOf(frame)), 4, 0, 0)
 		})},
@@ -154,6 +160,18 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if _, err := judge.Check(bytes.NewReader(file), judge.Options{}); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("want %q, got %v", cause, err)
 		}
+	}
+}
+
+func TestTooManyConnectionsAreRefused(t *testing.T) {
+	var c synth.Capture
+	c.TCP().Write(ini, synth.Encode(goodRequest))
+	frames := make([]synth.Frame, follow.MaxConnections+1)
+	for i := range frames {
+		frames[i] = synth.Frame{Data: patched(bytes.Clone(c.Frames[0].Data), 27, byte(i>>16), byte(i>>8), byte(i)), Length: c.Frames[0].Length}
+	}
+	if _, err := judge.Check(bytes.NewReader(ethernet(frames)), judge.Options{}); !errors.Is(err, capture.ErrLimit) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -29,10 +29,11 @@ import (
 const (
 	// MaxConnections limits the iWARP connections of one capture.
 	MaxConnections = 100_000
-	// MaxFlows limits the TCP connections and SCTP associations followed at once, and MaxHeld the
-	// bytes that wait in all of them. Past either, the one idle for longest is ended.
+	// MaxFlows limits the TCP connections and SCTP associations followed at once. Past it, the one
+	// idle for longest is ended.
 	MaxFlows = 1 << 16
-	MaxHeld  = 256 << 20
+	// MaxHeld limits the bytes that wait in all of them, with the same effect.
+	MaxHeld = 256 << 20
 	// MaxHeldByFlow limits what waits in one flow behind a missing packet. Past it, that is a gap.
 	MaxHeldByFlow = 32 << 20
 	// MaxKept limits what [Options.Keep] holds of one message.

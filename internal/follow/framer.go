@@ -43,6 +43,8 @@ type framer struct {
 	decoder                           mpa.Decoder
 	shift                             uint64
 	markersKnown, crcKnown, crcAgreed bool
+	// ambiguous: the next FPDU is taken to have no markers, although it seems to have one.
+	ambiguous bool
 
 	segment Segment
 	scratch []byte

@@ -33,7 +33,7 @@ func (f *framer) gainTrust(s *Segment) {
 	if f.confirmed && f.markersKnown {
 		return
 	}
-	if f.run == 0 && f.spans.boundary(f.at) {
+	if f.run == 0 && f.aligned == 0 && f.spans.boundary(f.at) {
 		f.aligned++
 	}
 	ended := f.spans.boundary(f.at + int64(len(s.Raw)))
@@ -41,7 +41,7 @@ func (f *framer) gainTrust(s *Segment) {
 		f.aligned++
 	}
 	f.confirmed = f.confirmed || f.aligned >= 2 || f.run > maxFPDU
-	s.Assumed = s.Assumed || !f.confirmed || !f.markersKnown && !s.Whole() && !ended
+	s.Assumed = s.Assumed || !f.confirmed || !f.markersKnown && (f.ambiguous || s.Format.Markers || !s.Whole() && !ended)
 	// Markers would have shown by now.
 	f.markersKnown = f.markersKnown || f.confirmed && f.run > 2*MarkerInterval && s.Whole()
 	f.half().Format = f.decoder.Format

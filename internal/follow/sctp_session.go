@@ -176,7 +176,8 @@ func (s *sctpSession) pass(from int, d *dataChunk) {
 		return
 	}
 	// Behind missing chunks, a later session may have come to the same DDP-SSN.
-	if d.early && c.Sides[side].Startup != nil && s.association.halves[from].tsns.lacksBetween(h.lastTSN, d.tsn) {
+	skips := d.early && s.association.halves[from].tsns.lacksBetween(h.lastTSN, d.tsn)
+	if h.next > 0 && (skips || c.Sides[side].Blind && before(d.tsn, h.lastTSN)) {
 		c.lose(side)
 	}
 	if h.lastTSN = d.tsn; h.next == 0 {

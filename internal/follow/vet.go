@@ -60,15 +60,15 @@ func (f *framer) vet(b []byte, at int64, final bool) (result outcome, e evidence
 			r = refuted
 		}
 		if result = max(result, r); r == proven {
-			f.decoder.Markers, f.markersKnown = markers, f.markersKnown || markers
-			f.decoder.CRC = f.decoder.CRC || !f.crcKnown && e.crcs > 0
-			if markers {
-				f.shift = offset - uint64(at)
-			}
+			f.adopt(markers, offset-uint64(at), e)
 		}
 		return r == proven
 	}
 	if f.markersKnown && (try(f.decoder.Markers, uint64(at)+f.shift, false) || !f.erratic) {
+		return result, e
+	}
+	f.ambiguous = false
+	if !f.markersKnown && f.decoder.Markers && try(true, uint64(at)+f.shift, false) {
 		return result, e
 	}
 	// From the far end, so that a marker of unknown place is not taken out of the header.
@@ -78,11 +78,24 @@ func (f *framer) vet(b []byte, at int64, final bool) (result outcome, e evidence
 		if (pointsBack || f.erratic && first > 0) && try(true, uint64(-first), !f.erratic) {
 			return result, e
 		}
+		f.ambiguous = f.ambiguous || pointsBack
 	}
 	if !f.markersKnown {
 		try(false, 0, false)
 	}
 	return result, e
+}
+
+// adopt takes on a format. One marker alone proves nothing: any field can hold its own position.
+func (f *framer) adopt(markers bool, shift uint64, e evidence) {
+	if !f.markersKnown && (markers != f.decoder.Markers || markers && (shift-f.shift)%MarkerInterval != 0) {
+		f.run = 0
+	}
+	if f.decoder.Markers = markers; markers {
+		f.shift = shift
+	}
+	f.markersKnown = f.markersKnown || markers && e.markers > 0 && e.markers+e.crcs > 1
+	f.decoder.CRC = f.decoder.CRC || !f.crcKnown && e.crcs > 0
 }
 
 // weigh follows a chain of FPDUs until it convinces, and the first one's end is borne out.

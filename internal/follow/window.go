@@ -24,6 +24,9 @@ func (s spans) from(at int64) spans {
 	if len(s) == 0 || s[0].end() > at {
 		return s
 	}
+	if s[len(s)-1].end() <= at {
+		return nil
+	}
 	i, _ := slices.BinarySearchFunc(s, at+1, func(s span, at int64) int { return cmp.Compare(s.end(), at) })
 	return s[i:]
 }
