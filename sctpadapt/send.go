@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/iwarp/iwarp/internal/buffer"
 	"github.com/iwarp/iwarp/llp"
-	"github.com/iwarp/iwarp/sctpadapt/internal/slab"
 )
 
 const (
@@ -29,19 +29,19 @@ var abortSegment = []byte{
 // outgoing is a chunk's payload. It gets its DDP-SSN as it leaves, so that dropping one leaves
 // no gap (RFC 5043 6).
 type outgoing struct {
-	*slab.Buffer
+	*buffer.Slab
 	function Function // 0 for a segment
 }
 
 func (o outgoing) ends() bool { return o.function == Terminate || o.function.Plain() == Reject }
 
 func newSegment(size int, header []byte, payload [][]byte) outgoing {
-	b := slab.Get(SSNSize + size)
+	b := buffer.GetSlab(SSNSize + size)
 	b.Bytes = AppendSegment(b.Bytes, 0, header)
 	for _, piece := range payload {
 		b.Bytes = append(b.Bytes, piece...)
 	}
-	return outgoing{Buffer: b}
+	return outgoing{Slab: b}
 }
 
 // MaxSegment is the size of the largest segment that SCTP does not fragment (RFC 5043 9).
@@ -128,7 +128,7 @@ func (s *Session) dropQueue(all bool) {
 }
 
 func (s *Session) queueControl(c *Control) {
-	b := slab.Get(controlHeaderSize + llp.TermsSize + len(c.PrivateData))
+	b := buffer.GetSlab(controlHeaderSize + llp.TermsSize + len(c.PrivateData))
 	b.Bytes = c.Append(b.Bytes)
 	s.enqueue(outgoing{b, c.Function})
 }

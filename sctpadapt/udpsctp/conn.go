@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/iwarp/iwarp/sctpadapt/internal/slab"
+	"github.com/iwarp/iwarp/internal/buffer"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 // conn is the packet connection that the library runs one association on.
 type conn struct {
 	endpoint *endpoint
-	inbox    chan *slab.Buffer
+	inbox    chan *buffer.Slab
 	waiting  atomic.Int64 // bytes in the inbox
 	silence  atomic.Int32 // looks since the peer was heard
 	closed   chan struct{}
@@ -37,7 +37,7 @@ type conn struct {
 	digest func(*piece)
 
 	// These belong to that goroutine.
-	packet *slab.Buffer
+	packet *buffer.Slab
 	rest   []byte
 	piece  piece
 
@@ -63,7 +63,7 @@ func (c *conn) offer(packet []byte, from netip.AddrPort, proven bool) {
 	if len(c.inbox) == cap(c.inbox) || c.waiting.Load() > maxInboxBytes {
 		return
 	}
-	b := slab.Get(len(packet))
+	b := buffer.GetSlab(len(packet))
 	b.Bytes = append(b.Bytes, packet...)
 	c.waiting.Add(int64(len(packet)))
 	c.inbox <- b

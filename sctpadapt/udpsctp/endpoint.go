@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/iwarp/iwarp/internal/buffer"
 	"github.com/iwarp/iwarp/sctpadapt"
-	"github.com/iwarp/iwarp/sctpadapt/internal/slab"
 )
 
 const (
@@ -59,7 +59,7 @@ func newEndpoint(socket *net.UDPConn, config Config) *endpoint {
 
 func (e *endpoint) newAssociation(peer netip.AddrPort, localPort, remotePort uint16) *association {
 	a := &association{
-		conn: conn{endpoint: e, peer: peer, inbox: make(chan *slab.Buffer, maxInboxPackets), closed: make(chan struct{})},
+		conn: conn{endpoint: e, peer: peer, inbox: make(chan *buffer.Slab, maxInboxPackets), closed: make(chan struct{})},
 		mtu:  e.config.mtu(peer.Addr()), loopback: peer.Addr().IsLoopback(), receiving: make(chan struct{}),
 	}
 	a.digest = a.deliver

@@ -244,8 +244,8 @@ func TestChunksBehindAMissingOneAreBounded(t *testing.T) {
 	s.send(s.tag, sack(answer.tsn()-1), sack(answer.tsn()+maxUnacknowledged), whole(firstTSN, "nothing new, and too much"))
 	s.expect("nothing new, and too much")
 	select {
-	case <-reserved:
-		t.Fatal("a further chunk may go")
+	case err := <-reserved:
+		t.Fatalf("a further chunk may go (%v)", err)
 	default:
 	}
 	s.send(s.tag, sack(answer.tsn()))
@@ -256,7 +256,7 @@ func TestChunksBehindAMissingOneAreBounded(t *testing.T) {
 
 func TestDialEndsWithItsContext(t *testing.T) {
 	silent := must(net.ListenPacket("udp", "127.0.0.1:0"))
-	defer silent.Close()
+	t.Cleanup(func() { _ = silent.Close() })
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		_, _, _ = silent.ReadFrom(make([]byte, 100))
