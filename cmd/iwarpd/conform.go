@@ -144,7 +144,7 @@ func (c *conformCommand) target(ctx context.Context, r *rnic, args []string) (*c
 		}
 		target, bound, err := conform.Initiator(ctx, address)
 		if err != nil {
-			return nil, "", explainListen(err)
+			return nil, "", explainListen(err, "--listen")
 		}
 		address, _ = dialable(address, bound)
 		fmt.Fprintln(c.progress(), "listening on", address)

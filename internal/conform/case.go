@@ -37,6 +37,8 @@ const (
 	wantsNoCRC
 	// offersAnyRTR is only a wish, for our own initiator.
 	offersAnyRTR
+	// siwLayout is only learnt: the peer's Terminates have the layout of Linux's siw.
+	siwLayout
 
 	anyPeer need = 0
 )

@@ -69,7 +69,6 @@ func answers(r *rule.Rule, name, expected string, ours llp.Terms, holds func(the
 		if s.theirs.Reject { // RFC 6581 7 and 9.1 allow that for terms that do not suit
 			s.skip("the peer rejects these terms")
 		}
-		s.ready()
 		s.require(holds(*s.theirs.Terms), "its terms are %+v", *s.theirs.Terms)
 	})
 }
@@ -107,6 +106,7 @@ func responderTermsCases() []*Case {
 			s.greet()
 			s.quiet("before the ready-to-receive message")
 			if kind := s.agreedRTR(); kind != 0 {
+				s.readied = true
 				s.send(s.RTR(kind))
 			}
 			if s.anyOf(rdmap.OpSend, rdmap.OpReadResponse).Op() != rdmap.OpSend {
@@ -114,6 +114,7 @@ func responderTermsCases() []*Case {
 			}
 		}),
 		starts(rule.InsufficientIRD, "terminate-taken", anyPeer, "our Terminate 2/0/6 in place of a first message ends the connection", func(s *session) {
+			s.clientServer()
 			s.greet()
 			s.send(s.Terminate(rule.InsufficientIRD.Code))
 			s.ends()

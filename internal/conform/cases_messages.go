@@ -126,7 +126,8 @@ func sendCases() []*Case {
 }
 
 // invalidate has a region offered, and invalidates it with a Send of the given kind.
-func (s *session) invalidate(op rdmap.Opcode) place {
+// It also gives the STag that the completion names.
+func (s *session) invalidate(op rdmap.Opcode) (_ place, named ddp.STag) {
 	offer := s.do(agent.Message{Op: agent.Offer, Flags: readWrite | agent.Invalidate})
 	send := s.SendInvalidate(offer.STag, data(8)).With(asOp(op))
 	s.send(send)
@@ -138,8 +139,12 @@ func (s *session) invalidate(op rdmap.Opcode) place {
 		s.failOn(e, "in place of the report of the Send")
 	}
 	report, _ := agent.ParseMessage(e.Message.Payload) // other bytes name no STag
-	s.require(report.STag == offer.STag, "the completion names STag %v as invalidated, not %v", report.STag, offer.STag)
-	return place{offer.STag, s.advert.Base + agent.OfferStart}
+	return place{offer.STag, s.advert.Base + agent.OfferStart}, report.STag
+}
+
+func (s *session) invalidated() place {
+	p, _ := s.invalidate(rdmap.OpSendInvalidate)
+	return p
 }
 
 // cannotInvalidate has the code under both its error types (RFC 5040 figure 9), and those of the
@@ -158,14 +163,19 @@ func invalidationCases() []*Case {
 		})
 	}
 	return []*Case{
-		does(rule.CannotInvalidate, "invalidate-reported", anyPeer, "a Send with Invalidate is delivered, and names its STag", func(s *session) { s.invalidate(rdmap.OpSendInvalidate) }),
-		does(rule.CannotInvalidate, "invalidate-solicited", anyPeer, "a solicited Send with Invalidate is delivered, and names its STag", func(s *session) {
-			s.invalidate(rdmap.OpSendSolicitedInvalidate)
+		does(rule.CannotInvalidate, "invalidate-reported", anyPeer, "the completion of a Send with Invalidate names its STag", func(s *session) {
+			p, named := s.invalidate(rdmap.OpSendInvalidate)
+			s.require(named == p.stag, "it names STag %v, not %v", named, p.stag)
+		}),
+		does(rule.CannotInvalidate, "invalidate-solicited", anyPeer, "a solicited Send with Invalidate is delivered, and invalidates", func(s *session) {
+			p, _ := s.invalidate(rdmap.OpSendSolicitedInvalidate)
+			s.offend(p.write(data(accessSize)))
+			s.stops()
 		}),
 		refuses(rule.STagValid, "write-invalidated", anyPeer, "a Write to an STag that we have invalidated",
-			func(s *session) peer.Segment { return s.invalidate(rdmap.OpSendInvalidate).write(data(accessSize)) }),
+			func(s *session) peer.Segment { return s.invalidated().write(data(accessSize)) }),
 		refuses(rule.SourceValid, "read-invalidated", anyPeer, "a Read of an STag that we have invalidated",
-			func(s *session) peer.Segment { return s.read(s.invalidate(rdmap.OpSendInvalidate), accessSize) }),
+			func(s *session) peer.Segment { return s.read(s.invalidated(), accessSize) }),
 		refused("invalidate-strange-stag", "an unknown STag", func(*session) ddp.STag { return strangeSTag }),
 		refused("invalidate-wrong-key", "an STag whose lowest bit is wrong", func(s *session) ddp.STag { return s.offer(readWrite|agent.Invalidate).stag ^ 1 }),
 		refused("invalidate-other-domain", "an STag of another protection domain", func(s *session) ddp.STag {

@@ -44,7 +44,7 @@ func securityCases() []*Case {
 		unwritten(rule.BufferOverrun, "behind-unwritten", "the bytes behind a region", offered(readWrite, agent.OfferSize)),
 		unread(rule.BufferOverrun, "behind-unread", "a region and the bytes behind it", agent.OfferSize+accessSize, offered(readWrite, 0)),
 		unwritten(rule.AfterRevoking, "revoked-unwritten", "a deregistered region", (*session).revoked),
-		unwritten(rule.AfterRevoking, "invalidated-unwritten", "an invalidated STag", func(s *session) place { return s.invalidate(rdmap.OpSendInvalidate) }),
+		unwritten(rule.AfterRevoking, "invalidated-unwritten", "an invalidated STag", (*session).invalidated),
 		unread(rule.AfterRevoking, "revoked-unread", "a deregistered region", accessSize, (*session).revoked),
 		unwritten(rule.AccessRights, "read-only-unwritten", "a region that grants only reading", offered(agent.Readable, 0)),
 		unread(rule.AccessRights, "write-only-unread", "a region that grants only writing", accessSize, offered(agent.Writable, 0)),

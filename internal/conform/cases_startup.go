@@ -47,6 +47,7 @@ func startupCases() []*Case {
 // badFrame makes a case whose start-up frame must end the connection.
 func badFrame(r *rule.Rule, name, what string, spoil func(s *session, frame []byte) []byte) *Case {
 	return starts(r, name, overTCP, what+" closes the connection", func(s *session) {
+		s.clientServer()
 		s.write(spoil(s, s.frame()))
 		s.hangsUp()
 	})
@@ -69,6 +70,7 @@ func withLength(size int) func(*session, []byte) []byte {
 
 // greetFlagged sets bits of the frame's flags that mean nothing.
 func (s *session) greetFlagged(flags byte) {
+	s.clientServer()
 	frame := s.frame()
 	frame[flagsAt] |= flags
 	s.write(frame)
@@ -84,6 +86,7 @@ func frameCases() []*Case {
 		badFrame(rule.StartupRoles, "key-of-own-role", "a frame with the key of its own role", withKey(strings.NewReplacer("Req", "Rep", "Rep", "Req").Replace)),
 		starts(rule.StartupRevision, "revision-unknown", anyPeer, "revision 255 closes the connection, or is answered with a known one", func(s *session) {
 			s.ours.Revision = 255
+			s.clientServer()
 			s.sendGreeting()
 			s.hangsUpUnless(func() bool { return s.theirs.Revision <= 2 })
 		}),
@@ -157,9 +160,8 @@ func turnCases() []*Case {
 			s.start()
 		}),
 		starts(rule.InitiatorFirst, "responder-sends-second", responder|withAgent, "a responder's Send waits for our first FPDU", func(s *session) {
-			if s.ours.PrivateData = agent.Greet.Bytes(); s.ours.Terms != nil {
-				s.ours.Terms.PeerToPeer, s.ours.Terms.RTR = false, 0
-			}
+			s.ours.PrivateData = agent.Greet.Bytes()
+			s.clientServer()
 			s.greet()
 			s.quiet("before our first FPDU")
 			s.send(peer.Write(1, 0, nil))

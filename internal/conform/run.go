@@ -198,7 +198,7 @@ func (r *Runner) try(ctx context.Context, c *Case) (Result, *trial, error) {
 // hangUp closes the connections. An association's shutdown takes round trips, so it goes on behind.
 func (t *trial) hangUp() {
 	for _, s := range t.sessions {
-		if s.accepted {
+		if s.settle(); s.accepted {
 			t.lastServed = time.Now()
 		}
 		if s.tcp != nil {

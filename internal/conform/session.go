@@ -31,7 +31,7 @@ type session struct {
 
 	// ours is the start-up frame that we will send, and a script may change.
 	ours, theirs      mpa.Frame
-	accepted, working bool
+	accepted, readied bool
 	// silent is set until the peer's first message.
 	silent   bool
 	writeErr error
@@ -192,6 +192,7 @@ func (s *session) agreedRTR() llp.RTR {
 // ready sends or takes the ready-to-receive message, if there is one.
 func (s *session) ready() {
 	kind := s.agreedRTR()
+	s.readied = true
 	op := map[llp.RTR]rdmap.Opcode{llp.RTRWrite: rdmap.OpWrite, llp.RTRRead: rdmap.OpReadRequest, llp.RTRSend: rdmap.OpSend}[kind]
 	switch {
 	case kind == 0:
@@ -209,6 +210,25 @@ func (s *session) ready() {
 	}
 }
 
+// clientServer is for a request that may be left without a ready-to-receive message: see settle.
+func (s *session) clientServer() {
+	if s.ours.Terms != nil && !s.target.Initiator {
+		s.ours.Terms.PeerToPeer, s.ours.Terms.RTR = false, 0
+	}
+}
+
+// settle sees to it that a responder is not left waiting for the ready-to-receive message.
+// Linux 6.12 panics if a connection to siw ends in that state.
+func (s *session) settle() {
+	if kind := s.agreedRTR(); kind != 0 && s.accepted && s.silent && s.tcp != nil && !s.target.Initiator {
+		if !s.readied {
+			s.send(s.RTR(kind))
+		}
+		s.send(s.read(place{1, 0}, 0))
+		s.event()
+	}
+}
+
 // proceed takes an accepted connection as far as a first message that reaches the application.
 func (s *session) proceed() {
 	s.require(s.accepted, "a rejection")
@@ -217,7 +237,6 @@ func (s *session) proceed() {
 	} else {
 		s.echo()
 	}
-	s.working = true
 }
 
 // start does the whole start-up.

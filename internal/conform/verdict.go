@@ -22,6 +22,8 @@ const (
 	quietTime = 150 * time.Millisecond
 	// firstNudge is the wait before the first of the empty Writes that wake a silent responder.
 	firstNudge = 200 * time.Millisecond
+
+	terminateControlSize = 4
 )
 
 // Outcome is what the peer did where it had to refuse, or instead of what it had to do.
@@ -101,12 +103,8 @@ func (s *session) event() peer.Event {
 		}
 		s.send(peer.Write(1, 0, nil))
 	}
-	e := s.NextBefore(deadline)
-	if e.Outcome == peer.Terminated && s.silent && s.target.Initiator {
-		e.Terminate, e.Err = rdmap.ParseTerminate(e.Message.Payload, true)
-	}
 	s.silent = false
-	return e
+	return s.NextBefore(deadline)
 }
 
 // next requires a message of one kind.
@@ -218,6 +216,14 @@ func (s *session) refused(a allowed) peer.Event { return s.judge(s.event(), a) }
 func (s *session) judge(e peer.Event, a allowed) peer.Event {
 	switch observed := s.describe(e); e.Outcome {
 	case peer.Terminated:
+		if wire := e.WireCode(); !a.has(wire) && len(e.Message.Payload) == terminateControlSize {
+			// With no flag set, only another Terminate can tell which layout this one has.
+			exchanged := rule.Code{Layer: wire.Type, Type: wire.Layer, Number: wire.Number}
+			if e.Terminate.Code, e.Terminate.SiwLayout = wire, false; a.has(exchanged) && s.hasSiwLayout() {
+				e.Terminate.Code, e.Terminate.SiwLayout = exchanged, true
+			}
+			observed = s.describe(e)
+		}
 		s.require(a.has(e.Terminate.Code) || a.has(e.WireCode()), "%s, the wrong one", observed)
 		s.result.Observed, s.result.Outcome = observed, RightTerminate
 	case peer.Delivered:
@@ -232,6 +238,18 @@ func (s *session) judge(e peer.Event, a allowed) peer.Event {
 		s.fail("%s", observed)
 	}
 	return e
+}
+
+// hasSiwLayout ends the connection, and provokes a Terminate with headers on another.
+func (s *session) hasSiwLayout() bool {
+	if (s.has|s.lacks)&siwLayout == 0 {
+		s.hangUp()
+		other := s.open()
+		other.start()
+		other.offend(straySend(other))
+		s.learn(siwLayout, other.event().Terminate.SiwLayout)
+	}
+	return s.has&siwLayout != 0
 }
 
 // mayRefuse is refused for a check that is optional.
