@@ -32,6 +32,7 @@ func (in installation) pairs(t *testing.T) {
 		{"rping -q", rpingPair.server + " -q", rpingPair.client + " -q", rpingPair.prints},
 		{"ucmatose", "ucmatose -c 8", "ucmatose -c 8 -s HOST", "test complete\nreturn status 0"},
 		{"ucmatose -m", "ucmatose -m", "ucmatose -m -s HOST", "test complete\nreturn status 0"},
+		{"rstream", "rstream -T v -I 10 -S 1000", "rstream -T v -I 10 -S 1000 -s HOST", `(?m)^custom +1000 `},
 		{"rdma_server", "rdma_server", "rdma_client -s HOST", "rdma_client: end 0"},
 		{"ibv_rc_pingpong with events", rcPingpong.server + " -e -g 0 -N", "", rcPingpong.prints},
 		{"ibv_srq_pingpong", "ibv_srq_pingpong -c -n 200", "", rcPingpong.prints},

@@ -17,7 +17,8 @@ const pyverbsSuite = "/usr/share/doc/rdma-core/tests"
 // a device without datagram QPs.
 const runSuite = `
 import json, sys, unittest
-from tests.args_parser import parser
+sys.path.append('tests')
+from args_parser import parser
 parser.parse_args()
 def flat(suite):
     for test in suite:
@@ -46,8 +47,9 @@ var skipCauses = []struct {
 }
 
 func (in installation) pyverbs(t *testing.T) {
-	// One test posts its receive after the Send that asks for an answer.
-	s := in.sandbox(t, "--receive-wait=100ms", "--quiet")
+	// One test posts its receive after the Send that asks for an answer, and one takes a
+	// Write's completion to mean that it has been placed.
+	s := in.sandbox(t, "--receive-wait=10s", "--confirm", "--quiet")
 	if err := os.CopyFS(filepath.Join(s.folder, "tests"), os.DirFS(pyverbsSuite)); err != nil {
 		testenv.Missing(t, "rdma-core's suite is not installed (Debian package python3-pyverbs): %v", err)
 	}

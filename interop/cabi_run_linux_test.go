@@ -19,7 +19,7 @@ func (in installation) checks(t *testing.T) {
 	if err := cProgram("checks", args...).build(program); err != nil {
 		t.Fatal(err)
 	}
-	flags := map[string][]string{"late_receive": {"--receive-wait=1m"}, "mistakes": {"--check"}}
+	flags := map[string][]string{"late_receive": {"--receive-wait=1m"}, "mistakes": {"--check"}, "a_confirmed_write_has_been_placed": {"--confirm"}}
 	// The others must print nothing.
 	prints := map[string]string{
 		"rejection_has_private_data":                     `rdma_connect: .* rejected the connection, with private data "no`,
@@ -94,7 +94,7 @@ func (in installation) options(t *testing.T) {
 		"":                      "MPA revision 2, CRC, IRD",
 		"--crc=false":           "MPA revision 2, no CRC",
 		"--markers --mpa-rev 1": "MPA revision 1, CRC, markers out",
-		"--transport sctp+udp":  "SCTP",
+		"--transport sctp+udp":  `DDP over sctp\+udp`,
 	} {
 		t.Run(flags, func(t *testing.T) {
 			s := in.sandbox(t, strings.Fields(flags+" --pcap run.pcapng")...)

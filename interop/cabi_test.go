@@ -54,6 +54,11 @@ func TestRunAgainstSiw(t *testing.T) {
 	if !inGuest(t, dropIn) {
 		return
 	}
+	// perftest's client races its server's second rdma_listen. Without the reset, TCP tries again.
+	run(t, "tc", "qdisc", "add", "dev", "lo", "clsact")
+	defer run(t, "tc", "qdisc", "del", "dev", "lo", "clsact")
+	run(t, "tc", strings.Fields("filter add dev lo egress protocol ip u32 match ip sport 18515 0xffff match u32 0 0xffffffff at 24 "+
+		"match u8 0x14 0xff at 33 action drop")...)
 	onUs := []string{filepath.Join(dropIn.path(), "bin", "iwarpd"), "run", "--"}
 	fabric := fiPingpong
 	fabric.server, fabric.prints = "fi_pingpong -p verbs -e msg -c -I 10 -S 65536", `(?m)^64k +10 +=10 `

@@ -12,7 +12,7 @@ var ErrPeerGone = errors.New("the peer's QP is not there")
 
 // emulation gives a stream the manners of InfiniBand, by means of standard messages alone.
 type emulation struct {
-	emulating bool
+	emulating, confirming bool
 	// The peer has acted on the requests before confirmed, and the owner waits to hear of those
 	// before awaited. A probe, which is a zero-length Read, is out for those before probed.
 	confirmed, awaited, probed uint64
@@ -22,12 +22,16 @@ type emulation struct {
 	gone error
 }
 
+// Confirm makes the requests of an idle stream complete only when the peer has acted on them.
+// That takes a Read, and so does not happen if ORD is 0.
+func (s *Stream) Confirm() { s.confirming = true }
+
 // Emulate makes an idle stream with an empty send queue behave as programs for InfiniBand expect.
-// Requests can be posted before Start. A request completes when the peer has acted on it, which
-// takes one more Read than ORD allows. The peer's departure is noticed only by a request.
+// Requests can be posted before Start, and are confirmed. The peer's departure is noticed only by
+// a request.
 func (s *Stream) Emulate() {
 	if !s.emulating {
-		s.emulating = true
+		s.emulating, s.confirming = true, true
 		// This keeps the first place for the ready-to-receive message.
 		w := s.PostSend()
 		w.Op, w.hidden = OpWrite, true
@@ -52,7 +56,7 @@ func (s *Stream) losable() bool { return s.emulating && s.state == Running }
 func (s *Stream) settle() {
 	// A peer may leave as soon as it has our last message. And while a Send of its own waits for a
 	// receive, the answer to a probe waits behind that.
-	if s.gone != nil || s.Stalled() || s.state == Closing {
+	if s.gone != nil || s.Stalled() || !s.confirms() {
 		s.confirmed = s.sent
 		s.retire()
 	}
@@ -71,14 +75,24 @@ func (s *Stream) settle() {
 	}
 }
 
+func (s *Stream) confirms() bool { return s.confirming && s.state == Running && s.params.ORD > 0 }
+
+// readsOutstanding counts the probe too.
+func (s *Stream) readsOutstanding() int {
+	if s.probing {
+		return s.reads.Len() + 1
+	}
+	return s.reads.Len()
+}
+
 // unconfirmed reports whether the oldest request has to wait for a probe.
 func (s *Stream) unconfirmed(w *Work) bool {
-	return s.emulating && s.sendQueue.Head() >= s.confirmed && w.Op != NoMessage && !w.hidden
+	return s.confirms() && s.sendQueue.Head() >= s.confirmed && w.Op != NoMessage && !w.hidden
 }
 
 // beginProbe asks for confirmation, unless a response that will give it is on its way.
 func (s *Stream) beginProbe() {
-	if s.awaited > s.confirmed && !s.probing && s.reads.Len() == 0 && s.err == nil && !s.AwaitsRTR() {
+	if s.awaited > s.confirmed && s.confirms() && s.readsOutstanding() == 0 && !s.AwaitsRTR() {
 		s.sending, s.probing, s.probed = fromProbe, true, s.next
 		s.probeSink.Reset()
 		request := ReadRequest{SinkSTag: anySTag, SourceSTag: anySTag}

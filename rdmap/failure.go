@@ -124,7 +124,7 @@ func (s *Stream) failReceiving(err error) {
 	case errors.Is(err, ddp.ErrRevoked):
 		s.failLocally(fmt.Errorf("the buffer posted for the peer's %v is unusable: %w", op, err), culprit, receiveFailed)
 	case s.peerTerminate != nil:
-		if culprit = s.blameRemote(s.peerTerminate); s.emulating {
+		if culprit = s.blameRemote(s.peerTerminate); s.confirming {
 			culprit = s.confirmUpTo(culprit)
 		}
 		s.stop(err, nil, culprit, false)

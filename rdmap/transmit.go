@@ -30,7 +30,7 @@ func (s *Stream) Transmit() (moved bool) {
 	if s.err != nil {
 		s.flush(noCulprit, false)
 	}
-	if s.emulating {
+	if s.confirming {
 		s.settle()
 	}
 	if s.state == Idle || s.state == Ended || s.writeClosed || s.wantsWrite && !s.push() {
@@ -102,7 +102,7 @@ func (s *Stream) endMessage() {
 	case fromWork, fromTask:
 		if w := s.sendQueue.At(s.next); w.Op.answered() {
 			*s.reads.Push() = s.next
-		} else if s.emulating && w.Signaled {
+		} else if s.confirming && w.Signaled {
 			s.awaited = s.next + 1
 		}
 		s.next++
@@ -147,7 +147,7 @@ func (s *Stream) workReady() bool {
 		return false
 	}
 	// RFC 5040 6.1: never more Reads outstanding than ORD. None can be answered after the peer's close.
-	return !w.Op.answered() || w.hidden || s.reads.Len() < s.params.ORD && !s.readClosed
+	return !w.Op.answered() || w.hidden || s.readsOutstanding() < s.params.ORD && !s.readClosed
 }
 
 func (s *Stream) beginWork(w *Work) {

@@ -25,7 +25,7 @@ var Unusable = func() *MR {
 // without a connection manager count on:
 //
 //   - Requests can be posted at once, and wait up to patience for the connection.
-//   - A Send or Write completes when the peer has it. The peer's IRD must exceed our ORD.
+//   - A Send or Write completes when the peer has it, as after [QP.Confirm].
 //   - The QP stays in RTS when the peer leaves, until a request fails with [StatusPeerGone].
 func (qp *QP) EmulateInfiniBand(patience time.Duration) error {
 	if patience <= 0 {
@@ -37,6 +37,18 @@ func (qp *QP) EmulateInfiniBand(patience time.Duration) error {
 	if err == nil {
 		qp.patience = patience
 		qp.stream.Emulate()
+	}
+	return err
+}
+
+// Confirm makes the Sends and Writes of an idle QP's next connection complete only when the peer
+// has placed them. A zero-length Read behind them finds that out, unless ORD is 0.
+func (qp *QP) Confirm() error {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	err := qp.checkIdle()
+	if err == nil {
+		qp.stream.Confirm()
 	}
 	return err
 }

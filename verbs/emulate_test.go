@@ -134,3 +134,25 @@ func TestReregisterKeepsTheSTag(t *testing.T) {
 	client.succeeds(1)
 	wantBytes(t, local.Bytes(), pattern(2, 8))
 }
+
+func TestConfirmationStaysWithinTheReadDepth(t *testing.T) {
+	for depth := range 2 {
+		client, server := newNode(t), newNode(t)
+		check(t, client.qp.Confirm())
+		options := cm.Options{Depths: &cm.Depths{IRD: depth, ORD: depth}}
+		tcp.join(client, server, options, options)
+		local, remote := client.blank(8), server.blank(8)
+		for range 100 {
+			client.post(writeWR(0, remote.Remote(), local.SGE()))
+			if depth > 0 {
+				client.post(readWR(1, remote.Remote().At(8)))
+			}
+			for id := range uint64(depth + 1) {
+				client.succeeds(id)
+			}
+		}
+		client.post(writeWR(2, remote.Remote(), local.SGE()))
+		check(t, client.qp.Disconnect(testContext(t)))
+		client.succeeds(2)
+	}
+}

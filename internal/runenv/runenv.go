@@ -29,6 +29,8 @@ type Settings struct {
 	// Address is the device's GID, where QPs without a connection manager meet.
 	Address     netip.Addr
 	ReceiveWait time.Duration
+	// Confirm completes a Send or Write only when the peer has placed it.
+	Confirm bool
 	// Check looks for mistakes in the use of the verbs, and Quiet keeps standard error clear.
 	Check, Quiet bool
 }
@@ -49,7 +51,8 @@ func Parse(getenv func(string) string) (Settings, error) {
 	}{
 		{"transport", s.setTransport}, {"mpa-rev", s.setRevision}, {"profile", s.setProfile},
 		{"port-mapper", s.setPortMapper}, {"address", s.setAddress}, {"receive-wait", s.setReceiveWait},
-		{"crc", onOrOff(&crc)}, {"markers", onOrOff(&s.Options.Markers)}, {"check", onOrOff(&s.Check)}, {"quiet", onOrOff(&s.Quiet)},
+		{"crc", onOrOff(&crc)}, {"markers", onOrOff(&s.Options.Markers)},
+		{"confirm", onOrOff(&s.Confirm)}, {"check", onOrOff(&s.Check)}, {"quiet", onOrOff(&s.Quiet)},
 	} {
 		name := Variable(setting.flag)
 		if value := strings.TrimSpace(getenv(name)); value != "" {

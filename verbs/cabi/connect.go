@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -60,6 +61,8 @@ func (id *identifier) takeQP(call string, param *connParam) error {
 		err = refuse(syscall.EINVAL, "there is no QP %#06x, and iWARP cannot connect without one", param.qp_num)
 	case owner.direct != nil || owner.managed:
 		err = refuse(syscall.EINVAL, "QP %#06x has been given a peer already; reset it first", param.qp_num)
+	case settings.Confirm:
+		err = owner.current.Load().Confirm()
 	default:
 		err = owner.current.Load().Connectable()
 	}
@@ -90,8 +93,9 @@ func (id *identifier) connect(param *connParam) error {
 	options := id.port.lend(unix.SO_REUSEADDR, id.socket)
 	options.Source, options.PrivateData, options.Depths = id.local, privateDataOf(param), depthsOf(param)
 	id.state = idConnecting
+	patient := id.remote == lastServer
 	go func() {
-		conn, err := cm.Dial(id.life, dialable(id.remote), id.qp, options)
+		conn, err := id.dial(options, patient)
 		control.Lock()
 		defer control.Unlock()
 		id.port.release()
@@ -101,11 +105,27 @@ func (id *identifier) connect(param *connParam) error {
 		case id.life.Err() != nil:
 			id.qp.Abandon()
 		default:
+			lastServer = id.remote
 			// librdmacm makes this ESTABLISHED if the QP is its own, as rdma_get_cm_event(3) says.
 			id.establish(id.event(eventConnectResponse, 0).with(conn.PrivateData, conn.Terms))
 		}
 	}()
 	return nil
+}
+
+// lastServer is where the latest connection went.
+var lastServer netip.AddrPort
+
+// dial can be patient with a refusal. Some servers listen anew for each connection, perftest's
+// among them, and count on a client's set-up being as slow as on hardware.
+func (id *identifier) dial(options cm.Options, patient bool) (*cm.Conn, error) {
+	const patience = 2 * time.Second
+	for start := time.Now(); ; time.Sleep(lastPause) {
+		conn, err := cm.Dial(id.life, dialable(id.remote), id.qp, options)
+		if !patient || !errors.Is(err, cm.ErrRefused) || time.Since(start) > patience {
+			return conn, err
+		}
+	}
 }
 
 // failToConnect raises the event that the kernel has for each failure of an iWARP driver's.

@@ -45,8 +45,8 @@ const (
 // greeting opens the private data. The sender's RNR retry count follows.
 var greeting = []byte("ibv_modify_qp 1 ")
 
-// One more Read is served than a program may issue; see [verbs.QP.EmulateInfiniBand].
-var directDepths = &cm.Depths{IRD: maxReadDepth + 1, ORD: maxReadDepth, Unnegotiated: true}
+// The start-up may come before the program has said how many Reads it will issue.
+var directDepths = &cm.Depths{IRD: maxReadDepth, ORD: maxReadDepth}
 
 func numberOf(port netip.AddrPort) C.uint32_t { return numberTag | C.uint32_t(port.Port()) }
 

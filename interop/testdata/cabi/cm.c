@@ -80,11 +80,11 @@ CHECK(calls_out_of_order_fail)
 {
 	struct rdma_cm_id *id, *other = listen_on(PORT);
 	OK(rdma_create_id(other->channel, &id, NULL, RDMA_PS_TCP));
-	FAILS(rdma_resolve_route(id, 1000), EINVAL);
 	FAILS(rdma_bind_addr(id, loopback(PORT)), EADDRINUSE);
 	OK(rdma_bind_addr(id, loopback(0)));
 	WANT(rdma_get_src_port(id));
 	FAILS(rdma_bind_addr(id, loopback(0)), EINVAL);
+	FAILS(rdma_resolve_route(id, 1000), EINVAL);
 	FAILS(rdma_reject(id, NULL, 0), EINVAL);
 	OK(rdma_create_id(other->channel, &other, NULL, RDMA_PS_TCP));
 	FAILS(rdma_bind_addr(other, rdma_get_local_addr(id)), EADDRINUSE);
@@ -184,4 +184,16 @@ CHECK(synchronous_endpoints_over_ipv6)
 	OK(rdma_accept(id, NULL));
 	WANT(rdma_get_recv_comp(id, &wc) == 1 && !wc.status && !strcmp(text, "hello"));
 	OK(pthread_join(caller, NULL));
+}
+
+CHECK(a_server_may_be_late_to_listen_again)
+{
+	struct end client = {0}, server = {0}, again = {0};
+	connect_pair(&client, &server);
+	int port = ntohs(rdma_get_dst_port(client.id));
+	resolve(&again, port);
+	OK(rdma_connect(again.id, NULL));
+	WANT(!readable(again.events->fd, 20));
+	accept_next(&server, listen_on(port));
+	expect_event(again.events, RDMA_CM_EVENT_ESTABLISHED);
 }

@@ -73,6 +73,21 @@ CHECK(late_receive)
 	completion(&client, IBV_WC_SUCCESS);
 }
 
+// The test gives this one --confirm.
+CHECK(a_confirmed_write_has_been_placed)
+{
+	struct end client = {0}, server = {0};
+	connect_pair(&client, &server);
+	for (int value = 1; value < 100; value++) {
+		memset(client.memory, value, SIZE);
+		post(&client, IBV_WR_RDMA_WRITE, SIZE, &server);
+		completion(&client, IBV_WC_SUCCESS);
+		WANT(server.memory[SIZE - 1] == value);
+	}
+	OK(rdma_disconnect(client.id));
+	completion(&server, IBV_WC_WR_FLUSH_ERR);
+}
+
 // The test gives this one --check.
 CHECK(mistakes)
 {
