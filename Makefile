@@ -1,5 +1,5 @@
 GOLANGCI_LINT = go tool -modfile=tools/go.mod golangci-lint
-SCRIPTS = .ci/run tools/apt-install $(addprefix interop/lab/,siwlab build-image init start)
+SCRIPTS = .ci/run tools/apt-install $(addprefix interop/lab/,siwlab build-image init start) pcap-tests/record-nvme
 
 .PHONY: build test race lint interop bench clean help
 

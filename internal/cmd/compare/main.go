@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command compare measures iwarpd beside its peers, in one run, and prints the ratios.
 //
 // Each round takes every measurement once, so that a machine that slows down slows all of them.
@@ -61,6 +63,11 @@ func run() (err error) {
 			return ctx.Err()
 		}
 		failed = !s.print(os.Stdout) || failed
+	}
+	if !inGuest() && selected.MatchString(siwTitle) {
+		if err := l.runInGuest(ctx, *rounds); err != nil {
+			return err
+		}
 	}
 	if failed {
 		return errIncomplete

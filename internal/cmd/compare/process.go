@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -61,7 +63,7 @@ func against(ctx context.Context, server, client command) ([]byte, error) {
 	exited := make(chan struct{})
 	go func() { _ = cmd.Wait(); close(exited) }()
 	defer func() { stop(); <-exited }()
-	for !listening(port) {
+	for !listening(cmd.Process.Pid, port) {
 		select {
 		case <-exited:
 			return nil, fmt.Errorf("%s ended before it listened: %s", server[0], &said)
@@ -72,10 +74,10 @@ func against(ctx context.Context, server, client command) ([]byte, error) {
 }
 
 // listening asks the kernel, because most of these servers take only one connection.
-func listening(port int) bool {
-	open := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0[7A] `, port))
-	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
-		if sockets, _ := os.ReadFile("/proc/net/" + table); open.Match(sockets) {
+func listening(pid, port int) bool {
+	open := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0[7A] | 10 +\d+ +%d `, port, port)) // the second is SCTP's form
+	for _, table := range []string{"tcp", "tcp6", "udp", "udp6", "sctp/eps"} {
+		if sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, table)); open.Match(sockets) {
 			return true
 		}
 	}

@@ -1,6 +1,10 @@
+//go:build linux
+
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -9,11 +13,18 @@ import (
 
 const number = `([0-9.e+]+)`
 
-// setting is how both ends of a measurement of ours are started.
+// setting is how the two ends of a measurement are started.
 type setting struct {
-	// prefix goes before both programs, and flags after both.
-	prefix, flags string
-	scheme        string
+	name string
+	// server and client go before the programs, and flags after both of ours.
+	server, client, flags string
+	scheme, host          string
+}
+
+func (s setting) address() string { return cmp.Or(s.host, loopback) }
+
+func (s setting) label(program string) string {
+	return strings.Join(words("%s %s", program, s.name), " ")
 }
 
 // ours is `iwarpd bench` with the given arguments, against `iwarpd serve`.
@@ -27,10 +38,10 @@ func (l *lab) oursWith(s setting, u unit, args string) *measure {
 	case latency:
 		field, scale, args = "latency_p50_us", latency.scale, args+" --mode lat"
 	}
-	address := s.scheme + loopback + ":PORT"
-	return l.measure(strings.Join(words("%s bench %s %s %s", s.prefix, s.scheme, args, s.flags), " "), u, figure(
-		words("%s %s serve --listen %s %s", s.prefix, l.iwarpd, address, s.flags),
-		words("%s %s bench %s --json --duration %v %s %s", s.prefix, l.iwarpd, address, l.duration, args, s.flags),
+	address := s.scheme + s.address() + ":PORT"
+	return l.measure(s.label("bench "+args), u, figure(
+		words("%s %s serve --listen %s %s", s.server, l.iwarpd, address, s.flags),
+		words("%s %s bench %s --json --duration %v %s %s", s.client, l.iwarpd, address, l.duration, args, s.flags),
 		`"`+field+`": *`+number, scale))
 }
 
@@ -40,12 +51,12 @@ func (l *lab) seconds() int { return int(math.Ceil(l.duration.Seconds())) }
 // count is how many operations take about the duration, for a program that takes no time.
 func (l *lab) count(perSecond float64) int { return int(math.Ceil(perSecond * l.duration.Seconds())) }
 
-func (l *lab) iperf() *measure { return l.iperfWith("", "") }
+func (l *lab) iperf() *measure { return l.iperfWith(setting{}) }
 
-func (l *lab) iperfWith(prefix, flags string) *measure {
-	return l.measure(strings.Join(words("%s iperf3 -l 1M -C reno %s", prefix, flags), " "), bandwidth, figure(
-		words("%s iperf3 -s -1 -B %s -p PORT", prefix, loopback),
-		words("%s iperf3 -c %s -p PORT -l 1M -C reno -t %d -J %s", prefix, loopback, l.seconds(), flags),
+func (l *lab) iperfWith(s setting) *measure {
+	return l.measure(s.label("iperf3 -l 1M -C reno"), bandwidth, figure(
+		words("%s iperf3 -s -1 -B %s -p PORT", s.server, s.address()),
+		words("%s iperf3 -c %s -p PORT -l 1M -C reno -t %d -J", s.client, s.address(), l.seconds()),
 		`"sum_received":[^}]*"bits_per_second":\s*`+number, 1.0/8))
 }
 
@@ -80,4 +91,31 @@ func (l *lab) libfabric() *measure {
 	return l.measure("fi_pingpong -p tcp", latency, figure(
 		slices.Concat(program, words("-B PORT")), slices.Concat(program, words("-P PORT %s", loopback)),
 		`(?m)^64 .* `+number+` +[0-9.]+ *$`, latency.scale))
+}
+
+// perftest runs one of perftest's programs, which does about perSecond operations a second.
+func (l *lab) perftest(s setting, u unit, program string, size int, perSecond float64) *measure {
+	output, scale := "bandwidth", float64(1<<20)
+	switch u {
+	case rate, slowRate:
+		output, scale = "message_rate", 1e6
+	case latency:
+		output, scale = "latency", latency.scale
+	}
+	flags := fmt.Sprintf("%s -R -F -p PORT -s %d -n %d --output=%s", program, size, max(l.count(perSecond), 10), output)
+	if u != latency {
+		flags += " -N" // finding the peak takes quadratic time
+	}
+	return l.measure(s.label(fmt.Sprintf("%s -s %d", program, size)), u, figure(
+		words("%s %s", s.server, flags), words("%s %s %s", s.client, flags, s.address()), `(?m)^`+number+`\s*$`, scale))
+}
+
+func (l *lab) bareSCTP() *measure {
+	return l.measure("bare pion/sctp", slowBytes, func(ctx context.Context) (float64, error) {
+		out, err := words("go run ./internal/cmd/baresctp -duration %v", l.duration).output(ctx, "")
+		if err != nil {
+			return 0, err
+		}
+		return find(out, number, 1)
+	})
 }

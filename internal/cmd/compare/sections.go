@@ -1,9 +1,17 @@
+//go:build linux
+
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"os"
+)
 
 func (l *lab) sections() []section {
-	return []section{l.targets(), l.operations(), l.sizes(), l.scale()}
+	if inGuest() {
+		return []section{l.againstSiw()}
+	}
+	return []section{l.targets(), l.operations(), l.sizes(), l.scale(), l.veth(), l.sctp(), l.dropIn(), l.captures()}
 }
 
 const (
@@ -14,8 +22,8 @@ const (
 func (l *lab) targets() section {
 	tagRate := l.ucx(rate, "tag_bw", 64, 250e3)
 	sendLatency, writeLatency := l.ours(latency, "--op send"), l.ucx(latency, "ucp_put_lat", 64, 50e3)
-	noCRC := setting{flags: "--crc=false"}
-	return section{"Against the peers, over TCP", []row{
+	noCRC := withFlags("--crc=false")
+	return section{title: "Against the peers, over TCP", rows: []row{
 		{"64 B Writes", l.ours(rate, "--op write --size 64"), tagRate, 20},
 		{"64 B Sends", l.ours(rate, "--op send --size 64"), tagRate, 20},
 		{"4 KiB Writes", l.ours(bandwidth, "--op write --size 4K"), l.ucx(bandwidth, "ucp_put_bw", 4<<10, 250e3), 3},
@@ -35,8 +43,9 @@ func (l *lab) targets() section {
 
 func (l *lab) operations() section {
 	tagRate := l.ucx(rate, "tag_bw", 64, 250e3)
-	oneCore := "taskset -c 0"
-	return section{"Other operations and settings", []row{
+	oneCore := setting{name: "on one core", server: "taskset -c 0", client: "taskset -c 0"}
+	recording := setting{name: "recording", server: "env IWARP_PCAP=" + os.DevNull, client: "env IWARP_PCAP=" + os.DevNull}
+	return section{title: "Other operations and settings", rows: []row{
 		{"64 B Reads", l.ours(rate, "--op read --size 64"), tagRate, 0},
 		{"FetchAdds", l.ours(rate, "--op fetch-add"), tagRate, 0},
 		{"64 B Writes with immediate", l.ours(rate, "--op write-imm --size 64"), tagRate, 0},
@@ -46,8 +55,11 @@ func (l *lab) operations() section {
 		{"64 B Send latency, waiting", l.ours(latency, "--op send --wait event"), l.sockperf(false), 0},
 		{"1 MiB Sends", l.ours(bandwidth, "--op send --size 1M"), l.iperf(), 0},
 		{"1 MiB Writes, waiting", l.ours(bandwidth, write1M+" --wait event"), l.iperf(), 0},
-		{"1 MiB Writes, markers", l.oursWith(setting{flags: "--markers"}, bandwidth, write1M), l.iperf(), 0},
-		{"1 MiB Writes, one core", l.oursWith(setting{prefix: oneCore}, bandwidth, write1M), l.iperfWith(oneCore, ""), 0},
+		{"1 MiB Writes, markers", l.oursWith(withFlags("--markers"), bandwidth, write1M), l.iperf(), 0},
+		{"1 MiB Writes, one core", l.oursWith(oneCore, bandwidth, write1M), l.iperfWith(oneCore), 0},
+		{"64 B Send latency, one core", l.oursWith(oneCore, latency, "--op send"), l.sockperf(false), 0},
+		{"1 MiB Writes, recording", l.oursWith(recording, bandwidth, write1M), l.iperf(), 0},
+		{"64 B Writes, recording", l.oursWith(recording, rate, "--op write --size 64"), tagRate, 0},
 	}}
 }
 
@@ -62,10 +74,42 @@ func (l *lab) sizes() section {
 
 func (l *lab) scale() section {
 	one := l.ours(bandwidth, write1M)
-	return section{"Many QPs on one CQ", []row{
+	return section{title: "Many QPs on one CQ", rows: []row{
 		{"1 MiB Writes, 30 QPs", l.ours(bandwidth, write1M+" --qps 30"), one, 0},
 		{"1 MiB Writes, 1,000 QPs", l.ours(bandwidth, write1M+" --qps 1000"), one, 0.7},
 		{"64 B Writes, 1,000 QPs", l.ours(rate, "--op write --size 64 --qps 1000"), l.ours(rate, "--op write --size 64"), 0.7},
 		{"64 B Send latency, 1,000 QPs in turn", l.ours(latency, "--op send --qps 1000"), l.ours(latency, "--op send"), 0},
 	}}
+}
+
+func withFlags(flags string) setting { return setting{name: flags, flags: flags} }
+
+func (l *lab) sctp() section {
+	// User-space SCTP runs on goroutines, whose processor a spinning application would take.
+	overUDP, wait := setting{name: "over sctp+udp", scheme: "sctp+udp://"}, " --wait event"
+	return section{title: "SCTP in user space", rows: []row{
+		{"1 MiB Writes", l.oursWith(overUDP, slowBytes, write1M+wait), l.bareSCTP(), 0.85},
+		{"1 MiB Writes, polling", l.oursWith(overUDP, slowBytes, write1M), l.bareSCTP(), 0.85},
+		{"1 MiB Reads", l.oursWith(overUDP, slowBytes, read1M+wait), l.bareSCTP(), 0},
+		{"64 B Writes", l.oursWith(overUDP, rate, "--op write --size 64"+wait), l.ucx(rate, "tag_bw", 64, 250e3), 0},
+		{"64 B Send latency", l.oursWith(overUDP, latency, "--op send"+wait), l.sockperf(false), 0},
+	}}
+}
+
+func (l *lab) dropIn() section {
+	run := setting{name: "through run", server: l.iwarpd + " run --", client: l.iwarpd + " run --"}
+	s := section{title: "perftest through iwarpd run", rows: []row{
+		{"64 B Writes", l.perftest(run, rate, "ib_write_bw", 64, 3e6), l.ours(rate, "--op write --size 64"), 0.5},
+		{"64 B Send latency", l.perftest(run, latency, "ib_send_lat", 64, 80e3), l.ours(latency, "--op send"), 2},
+		{"64 B Write latency", l.perftest(run, latency, "ib_write_lat", 64, 10e3), l.ours(latency, "--op write --wait event"), 2},
+	}}
+	for _, op := range []string{"write", "read"} {
+		for _, size := range []int{64 << 10, 1 << 20} {
+			s.rows = append(s.rows, row{
+				fmt.Sprintf("%d KiB, %s", size>>10, op), l.perftest(run, bandwidth, "ib_"+op+"_bw", size, 5e9/float64(size)),
+				l.ours(bandwidth, fmt.Sprintf("--op %s --size %dK", op, size>>10)), 0.9,
+			})
+		}
+	}
+	return s
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -89,6 +91,9 @@ func (r *row) verdict() (ratio, target string) {
 type section struct {
 	title string
 	rows  []row
+	// prepare, if set, makes what the rows need, and clean removes it.
+	prepare func(context.Context) error
+	clean   func()
 }
 
 func (s *section) measures() (all []*measure) {
@@ -104,8 +109,15 @@ func (s *section) measures() (all []*measure) {
 
 // take measures anew also what an earlier section did, so that each ratio's two sides interleave.
 func (s *section) take(ctx context.Context, rounds int) {
+	var err error
+	if s.prepare != nil {
+		err = s.prepare(ctx)
+	}
+	if s.clean != nil {
+		defer s.clean()
+	}
 	for _, m := range s.measures() {
-		m.samples, m.err = nil, nil
+		m.samples, m.err = nil, err
 	}
 	for range max(1, rounds) {
 		for _, m := range s.measures() {
