@@ -5,12 +5,15 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
+
+	"pgregory.net/rapid"
 
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/internal/prose"
@@ -136,15 +139,29 @@ func FuzzCheck(f *testing.F) {
 			f.Add(file)
 		}
 	}
-	f.Fuzz(func(t *testing.T, file []byte) {
-		v, err := judge.Check(bytes.NewReader(file), judge.Options{})
-		if err == nil {
-			verdict.WriteText(io.Discard, verdict.File{Verdict: v})
+	f.Fuzz(func(t *testing.T, file []byte) { survive(t, file) })
+}
+
+func TestDamagedBytesAreSurvived(t *testing.T) {
+	names := slices.DeleteFunc(captures("*"), func(name string) bool { return len(load(t, name)) > 20_000 })
+	rapid.Check(t, func(t *rapid.T) {
+		file := load(t, rapid.SampledFrom(names).Draw(t, "file"))
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		for range 1 + random.IntN(8) {
+			file[random.IntN(len(file))] = []byte{0, 1, 0xff, byte(random.Uint32())}[random.IntN(4)]
 		}
-		var out strings.Builder
-		_ = transcript.New(&out, transcript.Options{Bytes: true}).Follower().Read(bytes.NewReader(file))
-		if at := strings.IndexFunc(out.String(), func(r rune) bool { return r < ' ' && r != '\n' || r > '~' }); at >= 0 {
-			t.Errorf("the transcript has %q", out.String()[at])
-		}
+		survive(t, file)
 	})
+}
+
+// survive checks and decodes any bytes, none of which may reach the terminal as they are.
+func survive(t fataler, file []byte) {
+	var out strings.Builder
+	if v, err := judge.Check(bytes.NewReader(file), judge.Options{}); err == nil {
+		verdict.WriteText(&out, verdict.File{Verdict: v})
+	}
+	_ = transcript.New(&out, transcript.Options{Bytes: true}).Follower().Read(bytes.NewReader(file))
+	if at := strings.IndexFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }); at >= 0 {
+		t.Fatalf("the output has %q", out.String()[at])
+	}
 }

@@ -78,7 +78,9 @@ func (c *Connection) segment(s *Segment) {
 	f, side := c.follower, &c.assembly.sides[s.From]
 	s.Conn, s.Message = c, nil
 	hasHeader := s.Header.Parse(s.ULPDU)
-	if !hasHeader && len(s.ULPDU) < s.Length {
+	// A header that may be misread must not condemn the messages around it.
+	doubtful := s.Assumed && c.Sides[s.From].Blind
+	if doubtful || !hasHeader && len(s.ULPDU) < s.Length {
 		c.lose(s.From)
 	}
 	if s.AfterGap = side.afterGap; f.options.Keep {
@@ -101,6 +103,9 @@ func (c *Connection) segment(s *Segment) {
 		ended := lane(&s.Header, s.Message.Op)
 		side.broken[ended] = false
 		c.deliver(&side.open[ended])
+	}
+	if doubtful {
+		c.lose(s.From)
 	}
 }
 
