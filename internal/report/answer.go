@@ -1,0 +1,165 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/iwarp/iwarp/internal/dissect"
+	"github.com/iwarp/iwarp/internal/follow"
+	"github.com/iwarp/iwarp/internal/judge"
+	"github.com/iwarp/iwarp/internal/text"
+	"github.com/iwarp/iwarp/rdmap"
+)
+
+// answer is a connection's story in sentences.
+type answer struct {
+	Tone                   tone
+	Ends, Outcome          string
+	Start, Traffic, Ending string
+	// Links lead to the rows that ended it.
+	Links    []link
+	Findings []*finding
+}
+
+func sentence(s string) string {
+	if s == "" {
+		return ""
+	}
+	return strings.ToUpper(s[:1]) + s[1:] + "."
+}
+
+func (r *row) where() string {
+	if r.Frames[0] == r.Frames[1] {
+		return fmt.Sprintf("frame %d", r.Frames[0])
+	}
+	return fmt.Sprintf("frames %d–%d", r.Frames[0], r.Frames[1])
+}
+
+// failure says in a few words why a connection failed, or gives "".
+func failure(c *follow.Connection) string {
+	initiator, responder := &c.Sides[follow.Initiator], &c.Sides[follow.Responder]
+	switch m, first := c.Terminate, &c.Sides[c.FirstCloser]; {
+	case c.Rejected():
+		return "the responder refused the connection"
+	case m != nil && m.Terminate != nil:
+		return fmt.Sprintf("the %v ended the connection with an error: %s", m.From, dissect.Cause(m.Terminate.Code))
+	case m != nil:
+		return fmt.Sprintf("the %v ended the connection with an error", m.From)
+	case responder.Startup == nil && !responder.Blind && initiator.Segments+responder.Segments == 0:
+		return "the responder did not answer"
+	case first.Reset && !first.Closed:
+		return fmt.Sprintf("the %v reset the connection", c.FirstCloser)
+	}
+	return ""
+}
+
+func failed(c *follow.Connection) bool { return failure(c) != "" }
+
+func outcome(c *follow.Connection) string {
+	if c.Sides[c.FirstCloser].Closed {
+		return cmp.Or(failure(c), "the connection closed normally")
+	}
+	return cmp.Or(failure(c), "the connection is still open when the capture ends")
+}
+
+func toneOf(failed bool, findings []*judge.Finding) tone {
+	switch {
+	case failed:
+		return bad
+	case slices.ContainsFunc(findings, func(f *judge.Finding) bool { return f.Severity > judge.Note }):
+		return mixed
+	}
+	return good
+}
+
+func (g *gathering) answer() answer {
+	c := g.plan.Connection
+	a := answer{
+		Tone: toneOf(failed(c), g.plan.findings), Ends: strings.Replace(dissect.Ends(c), "->", "→", 1), Outcome: sentence(outcome(c)),
+		Start: start(c), Traffic: traffic(c), Ending: sentence(dissect.Ending(c)), Findings: g.listFindings(),
+	}
+	for _, at := range g.plan.terminate {
+		if d := g.messages[at.message]; d != nil {
+			a.Links = append(a.Links, g.link("Show the "+d.Name, d.row))
+		}
+	}
+	if reply := slices.IndexFunc(g.Rows, func(r *row) bool { return r.Class == classStartup && r.From == int(follow.Responder) }); c.Rejected() && reply >= 0 {
+		a.Links = append(a.Links, g.link("Show the refusal", g.Rows[reply]))
+	}
+	return a
+}
+
+// focus picks the row that says most: the ending, the gravest finding, or the first payload.
+func (g *gathering) focus() int {
+	links := g.Answer.Links
+	if len(links) == 0 && g.Answer.Tone == mixed {
+		links = g.Answer.Findings[0].Links
+	}
+	if len(links) > 0 {
+		return links[0].Row
+	}
+	if first := slices.IndexFunc(g.Rows, func(r *row) bool { return r.Class != classStartup && r.Size > 0 }); first >= 0 {
+		return g.Rows[first].At
+	}
+	return 1
+}
+
+func start(c *follow.Connection) string {
+	terms := dissect.Negotiated(c)
+	sentences := []string{"The two ends agreed on " + terms + "."}
+	if seen, unknown := strings.CutPrefix(terms, "unknown"); unknown {
+		sentences[0] = "The capture does not show what the two ends agreed on" + strings.Replace(seen, ",", ";", 1) + "."
+	}
+	for _, half := range c.Sides {
+		if s := half.Startup; s != nil && len(s.MPA.PrivateData) > 0 {
+			sentences = append(sentences, fmt.Sprintf("The %v sent private data %s.", s.From, dissect.PrivateData(s)))
+		}
+	}
+	return strings.Join(sentences, " ")
+}
+
+func traffic(c *follow.Connection) string {
+	var sentences []string
+	for side, half := range c.Sides {
+		var counts []string
+		for op, n := range half.Messages {
+			if name := rdmap.Opcode(op).String(); n > 0 {
+				counts = append(counts, count(n, name))
+			}
+		}
+		if len(counts) > 0 {
+			sentences = append(sentences, fmt.Sprintf("The %v sent %s, with %s in all.", follow.Side(side), list(counts), count(half.Bytes, "byte")))
+		}
+	}
+	return cmp.Or(strings.Join(sentences, " "), "The capture has no whole message.")
+}
+
+// count is [text.Count] with commas between the thousands, for nouns such as "Send with Invalidate".
+func count[T int | uint64](n T, noun string) string {
+	noun, qualifier, qualified := strings.Cut(noun, " with ")
+	_, counted, _ := strings.Cut(text.Count(n, noun), " ")
+	if strings.HasSuffix(noun, "Data") {
+		counted = noun
+	}
+	if qualified {
+		counted += " with " + qualifier
+	}
+	return thousands(n) + " " + counted
+}
+
+func thousands[T int | uint64](n T) string {
+	digits := fmt.Sprint(n)
+	for at := len(digits) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
+}
+
+func list(items []string) string {
+	if last := len(items) - 1; last > 0 {
+		return strings.Join(items[:last], ", ") + " and " + items[last]
+	}
+	return items[0]
+}
