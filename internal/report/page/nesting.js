@@ -1,0 +1,68 @@
+// How a message nests: a band for each layer, all on the scale of the bytes on the wire.
+
+const isWrapping = (field) => field.layer === "MPA" || field.layer === "SCTP";
+
+// layOut puts a row's parts end to end, with a hole wherever some are left out.
+function layOut(row) {
+  const holeWidth = row.parts.reduce((sum, part) => sum + part.size, 0) / 5;
+  const spans = [];
+  const holes = [];
+  let end = 0;
+  let index = 0;
+  const skipTo = (next) => {
+    if (next > index + 1) holes.push({ start: end, end: (end += holeWidth), missing: next - index - 1 });
+    index = next;
+  };
+  row.parts.forEach((part, position) => {
+    skipTo(part.index);
+    const inner = fieldsOf(part).filter((field) => !isWrapping(field));
+    const [from, to] = inner.length ? [inner[0].start, inner.at(-1).end] : [0, part.size];
+    spans.push({ part, position, start: end, end: end + part.size, from: end + from, to: end + to });
+    end += part.size;
+  });
+  skipTo(row.count + 1);
+  return { spans, holes, width: end };
+}
+
+// packetsOf joins the pieces that travelled in one packet.
+function packetsOf(spans) {
+  const packets = [];
+  for (const { part, start } of spans) {
+    let at = start;
+    for (const [frame, , size, total] of part.pieces) {
+      const last = packets.at(-1);
+      if (last?.frame === frame && last.end === at) Object.assign(last, { end: at + size, size: last.size + size });
+      else packets.push({ frame, start: at, end: at + size, size, total });
+      at += size;
+    }
+  }
+  return packets;
+}
+
+function nesting(row) {
+  const { sctp } = state.connection;
+  const { spans, holes, width } = layOut(row);
+  const place = (start, end) => ({ left: percent(start / width), width: percent((end - start) / width) });
+  const box = (layer, start, end, label, title = label) =>
+    html("div", { class: `box ${layer}`, style: place(start, end), title }, html("span", {}, label));
+  const partBox = (layer, span, start, end, label) => fill(box(layer, start, end, label, `Segment ${span.part.index}: ${label}`), {
+    class: classes("box pick", layer, row.count > 1 && span.position === state.part && "selected", span.part.faulty && "faulty"),
+    onclick: () => selectPart(span.position),
+  }, []);
+  const band = (label, boxes, whole) => [html("div", { class: "band-name" }, label), html("div", { class: "band" }, boxes,
+    !whole && holes.map((hole) => box("hole", hole.start, hole.end, `${grouped.format(hole.missing)} left out`)))];
+
+  const packets = packetsOf(spans);
+  const packetBoxes = packets.map((p) => (p.frame
+    ? box("packet", p.start, p.end, `frame ${p.frame}`, `Frame ${p.frame}: ${p.size} of its ${p.total} bytes`)
+    : box("hole", p.start, p.end, "not captured")));
+  const packetName = sctp ? "SCTP packet" : "TCP segment";
+  const isMessage = fieldsOf(row.parts[0]).some((field) => field.layer === "DDP");
+  const wrapper = sctp ? "SCTP chunk" : isMessage ? "MPA FPDU" : "MPA frame";
+  const [first, last] = [spans[0], spans.at(-1)];
+  return html("div", { class: "nesting" },
+    isMessage && band("1 RDMAP message", box("layer-RDMAP", first.from, last.to, `${row.name}, ${count(row.size, "byte")}`), true),
+    isMessage && band(count(row.count, "DDP segment"), spans.map((s) => partBox("layer-DDP", s, s.from, s.to, count(s.to - s.from, "byte")))),
+    band(count(row.count, wrapper), spans.map((s) => partBox("layer-MPA", s, s.start, s.end, count(s.part.size, "byte")))),
+    band(holes.length ? `${packetName}s` : count(new Set(packets.map((p) => p.frame).filter(Boolean)).size, packetName), packetBoxes));
+}
