@@ -233,6 +233,7 @@ var generators = map[string]generator{
 	rule.ControlFunction.ID:      session(func(s *synth.SCTP) { s.Control(ini, 9, nil) }),
 	rule.TerminatePrivateData.ID: session(func(s *synth.SCTP) { s.Control(ini, sctpadapt.Terminate, hello) }),
 	rule.SessionSequence.ID:      session(func(s *synth.SCTP) { s.SSN[ini]++; s.Message(ini, rdmap.OpSend, hello) }),
+	rule.SessionEnd.ID:           session(func(s *synth.SCTP) { s.Shutdown(ini) }),
 	rule.SSNRange.ID:             session(func(s *synth.SCTP) { s.SSN[ini] = 40000; s.Message(ini, rdmap.OpSend, hello) }),
 	rule.ChunkUnordered.ID:       session(func(s *synth.SCTP) { s.Data(ini, 16, whole&^synth.Unordered, sendSegment) }),
 	rule.ChunkFragmentation.ID: session(func(s *synth.SCTP) {

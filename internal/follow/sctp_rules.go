@@ -105,7 +105,7 @@ func (s *sctpSession) sumUp(last bool) {
 	}
 	if last && complete && a.complete && a.ending != nil && !c.Rejected() && !s.halves[0].terminated && !s.halves[1].terminated {
 		c.announce(Notice{
-			Kind: Breach, From: s.side(a.ending.from), Rule: rule.SessionSequence, Doubt: "the capture may lack the last chunk",
+			Kind: Breach, From: s.side(a.ending.from), Rule: rule.SessionEnd, Doubt: "the capture may lack the last chunk",
 			Text: "shut the association down, but neither side had sent a Session Terminate",
 		}, a.ending.moment)
 	}

@@ -177,7 +177,7 @@ func (s *sctpSession) pass(from int, d *dataChunk) {
 	}
 	// Behind missing chunks, a later session may have come to the same DDP-SSN.
 	skips := d.early && s.association.halves[from].tsns.lacksBetween(h.lastTSN, d.tsn)
-	if h.next > 0 && (skips || c.Sides[side].Blind && before(d.tsn, h.lastTSN)) {
+	if h.next > 0 && (skips || before(d.tsn, h.lastTSN)) {
 		c.lose(side)
 	}
 	if h.lastTSN = d.tsn; h.next == 0 {

@@ -56,11 +56,22 @@ var invisible = []*rule.Rule{
 	rule.STagValid, rule.STagWritable, rule.STagBounds, rule.STagStream,
 	rule.NoBuffer, rule.MSNRange, rule.MessageOffset, rule.MessageTooLong,
 	rule.SourceValid, rule.SourceBounds, rule.SourceRights, rule.SourceStream, rule.CannotInvalidate,
+
+	// These take a live peer to try, or show on the wire as the breach of another rule.
+	rule.ULPDUSize, rule.MarkerPlacement, rule.CRCByDefault, rule.FPDUBoundaries, rule.CRCAsAsked,
+	rule.PrivateData, rule.WholeFrame, rule.Rejection, rule.NothingAfterMPA, rule.RTRAgreed,
+	rule.InitiatorDepth, rule.Placement, rule.Delivery, rule.GracefulClose, rule.NothingAfterDDP,
+	rule.SinkCopied, rule.WritePlaced, rule.ResponseOrder, rule.ResponseTaken, rule.SendDelivered,
+	rule.TerminateQueue, rule.TerminateTaken, rule.Ordering, rule.FirstError, rule.STagRandom,
+	rule.OtherDomain, rule.BufferOverrun, rule.AfterRevoking, rule.AccessRights, rule.StreamsApart,
+	rule.SessionsApart, rule.OtherIndication, rule.ExtensionHeader, rule.FetchAddResult, rule.CmpSwapResult,
+	rule.Atomicity, rule.AtomicOrder, rule.ImmediateDelivery, rule.AtomicTarget,
 }
 
 // unprovable are the MUSTs for which a capture always leaves an innocent explanation.
 var unprovable = []*rule.Rule{
 	rule.ReadAnswered, rule.AtomicAlignment, rule.ChunkFragmentation, rule.ControlOrder, rule.InitiateFirst, rule.StreamReuse,
+	rule.SessionEnd,
 }
 
 var catalogue = map[*rule.Rule]Rule{}

@@ -102,3 +102,9 @@ func (s *SCTP) Start() {
 	s.Control(follow.Initiator, sctpadapt.EnhancedInitiate, nil)
 	s.Control(follow.Responder, sctpadapt.EnhancedAccept, nil)
 }
+
+// Shutdown ends the association gracefully.
+func (s *SCTP) Shutdown(from follow.Side) {
+	s.packet(from, layers.SCTPChunkTypeShutdown, 0, s.tsn[from.Peer()]-1)
+	s.packet(from.Peer(), layers.SCTPChunkTypeShutdownAck, 0)
+}
