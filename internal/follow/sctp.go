@@ -153,7 +153,7 @@ func (a *association) noteEnding(kind NoticeKind, from int, how string) {
 
 func (a *association) takeInit(from int, chunk capture.Chunk) {
 	h, peer, value := &a.halves[from], &a.halves[1-from], chunk.Value
-	if h.tsns.known && (h.init == nil || a.isDDP) { // late in the capture
+	if h.tsns.known && (h.init == nil || len(a.sessions) > 0 || len(h.fragments) > 0) { // late, or a duplicate
 		return
 	}
 	h.init = &handshake{
