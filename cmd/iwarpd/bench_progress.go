@@ -3,11 +3,9 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/iwarp/iwarp/internal/bench"
 	"github.com/iwarp/iwarp/internal/text"
@@ -18,7 +16,7 @@ const progressInterval = 250 * time.Millisecond
 
 // showProgress keeps a bar on a terminal during one of the runs. hide clears its line.
 func showProgress(out io.Writer, runs []bench.Config, current int) (hide func()) {
-	if file, ok := out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+	if !isTerminal(out) {
 		return func() {}
 	}
 	run, start := runs[current], time.Now()

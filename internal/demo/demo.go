@@ -1,15 +1,17 @@
-// Package demo plays a short conversation between two RNICs in one process, and explains it
-// from the bytes that crossed their socket.
+// Package demo plays short conversations between two RNICs in one process, and explains them from
+// a capture of what passed between the two.
 //
-// [Run] plays the scenes and records them, and [Print] puts the record into words.
+// [Scene.Play] gives a [Story], and [Story.Print] puts that into words.
 package demo
 
 import (
+	"bytes"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 
+	"github.com/iwarp/iwarp/internal/annotate"
+	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -17,25 +19,39 @@ import (
 // Side is one of the two ends.
 type Side string
 
-// The client is MPA's initiator, and the server its responder.
+// The client is the initiator, and the server the responder.
 const (
 	Client Side = "client"
 	Server Side = "server"
 )
 
-// Layer is the owner of a field.
-type Layer string
-
-// The layers, from the bottom up.
-const (
-	MPA   Layer = "MPA"
-	DDP   Layer = "DDP"
-	RDMAP Layer = "RDMAP"
-	Data  Layer = "data"
-)
-
-// Scene is one step of the conversation.
+// Scene is a conversation that teaches one thing.
 type Scene struct {
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
+
+	introduction string
+	// steps go on from each other. A step without a title is played, but not shown.
+	steps []step
+}
+
+type step struct {
+	title, lesson string
+	play          func(*stage, context.Context) error
+}
+
+// Story is what happened in a scene.
+type Story struct {
+	Scene string `json:"scene"`
+	Steps []Step `json:"steps"`
+	// Capture is a pcapng file of it all, the steps that are not shown included.
+	Capture []byte `json:"-"`
+
+	introduction string
+}
+
+// Step is one part of a story.
+type Step struct {
 	Title  string  `json:"title"`
 	Lesson string  `json:"lesson"`
 	Events []Event `json:"events"`
@@ -46,46 +62,47 @@ type Event struct {
 	Side   Side    `json:"side"`
 	Note   string  `json:"note,omitempty"`
 	Packet *Packet `json:"packet,omitempty"`
+
+	// perhaps makes this the room for a message of that name, which may never have been sent.
+	perhaps string
 }
 
-// Packet is a start-up frame or an FPDU.
+// Packet is a start-up frame, an FPDU or an SCTP chunk.
 type Packet struct {
 	Name string `json:"name"`
-	// Summary stands for the fields in a scene that has too many to show.
+	// Summary stands for the fields of one segment among several.
 	Summary string `json:"summary,omitempty"`
-	// Size is the bytes on the wire, and Fields has every one of them in order.
-	Size   int     `json:"size"`
-	Fields []Field `json:"fields"`
+	annotate.Unit
 }
 
-// Field is some bytes of a packet, and what they say.
-type Field struct {
-	Layer   Layer  `json:"layer"`
-	Bytes   Hex    `json:"hex"`
-	Meaning string `json:"meaning"`
-}
-
-// Hex is bytes that JSON shows in hexadecimal.
-type Hex []byte
-
-// MarshalText implements encoding.TextMarshaler.
-func (h Hex) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
-
-// Run plays the scenes between two devices, over loopback. After a failure it returns what was
+// Play plays the scene between two devices, over loopback. After a failure the story has what was
 // played so far.
-func Run(ctx context.Context, client, server *verbs.Device, options cm.Options) (played []Scene, err error) {
-	s, err := newStage(ctx, client, server, options)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, s.close()) }()
-	for _, scene := range script {
-		s.events = nil
-		err := scene.play(s, ctx)
-		played = append(played, Scene{scene.title, scene.lesson, s.events})
-		if err != nil {
-			return played, fmt.Errorf("in the scene %q: %w", scene.title, err)
+func (scene *Scene) Play(ctx context.Context, client, server *verbs.Device, options cm.Options) (story *Story, err error) {
+	for range maxTakes {
+		if story, err = scene.take(ctx, client, server, options); !errors.Is(err, errThrottled) {
+			break
 		}
 	}
-	return played, nil
+	return story, err
+}
+
+func (scene *Scene) take(ctx context.Context, client, server *verbs.Device, options cm.Options) (*Story, error) {
+	var capture bytes.Buffer
+	s := &stage{client: actor{side: Client}, server: actor{side: Server}, options: options, recorder: record.New(&capture)}
+	story := &Story{Scene: scene.Name, introduction: scene.introduction}
+	err := s.open(client, server)
+	for i := 0; err == nil && i < len(scene.steps); i++ {
+		step := &scene.steps[i]
+		s.events = nil
+		if err = step.play(s, ctx); err != nil && step.title != "" {
+			err = fmt.Errorf("in the step %q: %w", step.title, err)
+		}
+		story.Steps = append(story.Steps, Step{step.title, step.lesson, s.events})
+	}
+	err = errors.Join(err, s.close())
+	story.Capture = capture.Bytes()
+	if mismatch := story.illustrate(); err == nil {
+		err = mismatch
+	}
+	return story, err
 }

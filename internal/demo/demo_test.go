@@ -3,9 +3,7 @@ package demo_test
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/iwarp/iwarp/internal/demo"
+	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
@@ -20,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func run(ctx context.Context, t *testing.T, options cm.Options) ([]demo.Scene, error) {
+func play(ctx context.Context, t *testing.T, scene *demo.Scene, options cm.Options) (*demo.Story, error) {
 	t.Helper()
 	var devices [2]*verbs.Device
 	for i := range devices {
@@ -34,117 +33,84 @@ func run(ctx context.Context, t *testing.T, options cm.Options) ([]demo.Scene, e
 			}
 		})
 	}
-	return demo.Run(ctx, devices[0], devices[1], options)
+	return scene.Play(ctx, devices[0], devices[1], options)
 }
 
-func TestFieldsAreTheBytesOfTheWire(t *testing.T) {
-	for name, c := range map[string]struct {
-		options cm.Options
-		ready   []string
-	}{
-		"default":       {cm.Options{}, []string{"Write"}},
-		"markers":       {cm.Options{Markers: true}, []string{"Write"}},
-		"no CRC":        {cm.Options{NoCRC: true}, []string{"Write"}},
-		"revision 1":    {cm.Options{Revision: 1, Markers: true}, nil},
-		"ready by Read": {cm.Options{RTR: llp.RTRRead}, []string{"Read Request", "Read Response"}},
-		"ready by Send": {cm.Options{RTR: llp.RTRSend}, []string{"Send"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			scenes, err := run(t.Context(), t, c.options)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var names []string
-			sent := map[demo.Side]int{}
-			for _, scene := range scenes {
-				for _, event := range scene.Events {
-					if p := event.Packet; p != nil {
-						if names = append(names, p.Name); !strings.HasPrefix(p.Name, "MPA") {
-							checkFPDU(t, p, sent[event.Side], c.options)
-							sent[event.Side] += p.Size
-						}
+// lessons has what each scene must come to, whatever the options.
+var lessons = map[string][]string{
+	"tour":       {"MPA Request, ", `Payload: 13 bytes: "hello, server"`, "Tagged offset (TO): 0x100", "<--- server Read Response", `it has read "your memory"`, "segment 3 of 3"},
+	"handshake":  {"Reject (R): 1 (rejected)", `rejected the connection, with private data "too new"`, "client: is connected"},
+	"send-write": {`finds "straight into your memory" at offset 256`, "Message sequence number (MSN): ", `holds 11 bytes, "look at 256"`},
+	"read":       {"Read size: 11", `it has read "your memory"`},
+	"segments":   {"segment 1 of 3: 1396 bytes for offset 1000", "Marker: FPDU pointer: ", "Payload: (continued)"},
+	"invalidate": {"Opcode: 4 (Send with Invalidate)", "is no longer valid", "(Terminate 1/1/0)"},
+	"atomics":    {"Original value: 0x28", "the word was 40", "now has 42", "the word was 42", "now has 7"},
+	"no-receive": {"<--- server Terminate", "(RFC 5041 7.1, Terminate 1/2/2)"},
+	"bad-stag":   {"At fault: Source STag: ", "(Terminate 0/1/0)"},
+	"out-of-order": {
+		"484 bytes for offset 3516 client ---> server Write, segment 2 of 4",
+		"byte 1500 is missing, byte 3000 is in place, and the last byte is missing", "finds all 4000 bytes",
+	},
+}
+
+func TestEveryScene(t *testing.T) {
+	for _, scene := range demo.Scenes {
+		for name, options := range map[string]cm.Options{
+			"default": {}, "markers": {Markers: true}, "no CRC": {NoCRC: true}, "revision 1": {Revision: 1},
+			"ready by Read": {RTR: llp.RTRRead}, "ready by Send": {RTR: llp.RTRSend},
+		} {
+			t.Run(scene.Name+"/"+name, func(t *testing.T) {
+				story, err := play(t.Context(), t, scene, options)
+				var out bytes.Buffer
+				if err = errors.Join(err, story.Print(&out, false)); err != nil || lessons[scene.Name] == nil {
+					t.Fatalf("%v, after\n%s", err, &out)
+				}
+				for _, want := range lessons[scene.Name] {
+					if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+						t.Errorf("the output lacks %q:\n%s", want, &out)
 					}
 				}
-			}
-			want := slices.Concat([]string{"MPA Request", "MPA Reply"}, c.ready,
-				[]string{"Send", "Write", "Read Request", "Read Response", "Write", "Write", "Write"})
-			if !slices.Equal(names, want) {
-				t.Errorf("the packets are %q, want %q", names, want)
-			}
-		})
+				checkCapture(t, story)
+			})
+		}
 	}
 }
 
-// checkFPDU joins the fields again, and checks them without the stack's decoder.
-func checkFPDU(t *testing.T, p *demo.Packet, offset int, options cm.Options) {
+// checkCapture makes sure that what is shown was sent, and obeys the RFCs.
+func checkCapture(t *testing.T, story *demo.Story) {
 	t.Helper()
-	var wire []byte
-	segment := 0
-	for _, field := range p.Fields {
-		if isMarker := strings.HasPrefix(field.Meaning, "marker"); isMarker != (options.Markers && (offset+len(wire))%512 == 0) {
-			t.Errorf("%s: the field at stream offset %d is %q", p.Name, offset+len(wire), field.Meaning)
-		}
-		if wire = append(wire, field.Bytes...); field.Layer != demo.MPA {
-			segment += len(field.Bytes)
+	for _, step := range story.Steps {
+		for _, event := range step.Events {
+			if p := event.Packet; p != nil && !bytes.Contains(story.Capture, p.Bytes) {
+				t.Errorf("the capture lacks the %s % x", p.Name, p.Bytes)
+			}
 		}
 	}
-	if len(wire) != p.Size {
-		t.Fatalf("%s: the fields have %d of its %d bytes", p.Name, len(wire), p.Size)
-	}
-	length := p.Fields[slices.IndexFunc(p.Fields, func(f demo.Field) bool { return strings.HasPrefix(f.Meaning, "length") })]
-	if got := int(binary.BigEndian.Uint16(length.Bytes)); got != segment {
-		t.Errorf("%s: the length is %d, but the layers above MPA have %d bytes", p.Name, got, segment)
-	}
-	body, crc := wire[:len(wire)-4], binary.LittleEndian.Uint32(wire[len(wire)-4:])
-	if !options.NoCRC && crc != crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)) {
-		t.Errorf("%s: the CRC does not cover the fields: % x", p.Name, wire)
-	}
-}
-
-func TestPrint(t *testing.T) {
-	scenes, err := run(t.Context(), t, cm.Options{})
+	verdict, err := judge.Check(bytes.NewReader(story.Capture), judge.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	var out bytes.Buffer
-	if err := demo.Print(&out, scenes); err != nil {
-		t.Fatal(err)
-	}
-	for _, want := range []string{
-		`  client ---> server  Send, 40 bytes
-    MPA    001f              length: a DDP segment of 31 bytes follows
-    DDP    41                untagged, last segment, version 1
-    RDMAP  43                opcode 3, Send; version 1
-    RDMAP  00000000          unused by this opcode
-    DDP    00000000          queue 0, for Sends
-    DDP    00000001          message number 1 on that queue (MSN)
-    DDP    00000000          offset 0 in the message
-    data   68656c6c6f2c20..  "hello, server"
-    MPA    000000            padding to a multiple of 4
-`,
-		"    DDP    0000000000000100  tagged offset 256",
-		"    RDMAP  000000000000010e  source offset 270\n",
-		"  client <--- server  Read Response, 32 bytes\n",
-		`it has read "your memory"`,
-		"segment 3: 184 bytes of data for offset 3816, the last\n",
-	} {
-		if !strings.Contains(out.String(), want) {
-			t.Errorf("the output lacks\n%s\nin\n%s", want, &out)
+	// One scene writes to an invalidated STag on purpose.
+	for _, f := range slices.DeleteFunc(verdict.Findings, func(f *judge.Finding) bool { return f.Rule == "rfc5040/5.3/invalidated-stag" }) {
+		if f.Severity != judge.Note {
+			t.Errorf("%s: %s", f.Rule, f.Observed)
 		}
 	}
 }
 
-func TestCancelledRunLeavesNothingOpen(t *testing.T) {
+func TestCancelledSceneLeavesNothingOpen(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := run(ctx, t, cm.Options{}); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v, want the context's error", err)
+	for _, scene := range demo.Scenes {
+		if _, err := play(ctx, t, scene, cm.Options{}); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: got %v, want the context's error", scene.Name, err)
+		}
 	}
 }
 
-func TestFailureNamesItsScene(t *testing.T) {
-	scenes, err := run(t.Context(), t, cm.Options{Depths: &cm.Depths{}})
-	if err == nil || !strings.Contains(err.Error(), `"RDMA Read"`) || len(scenes) != 4 {
-		t.Errorf("with no Reads allowed, got %d scenes and %v", len(scenes), err)
+func TestFailureNamesItsStep(t *testing.T) {
+	story, err := play(t.Context(), t, demo.Tour, cm.Options{Depths: &cm.Depths{}})
+	if err == nil || !strings.Contains(err.Error(), `"RDMA Read"`) || len(story.Steps) != 4 {
+		t.Errorf("with no Reads allowed, got %d steps and %v", len(story.Steps), err)
 	}
 }

@@ -1,183 +1,95 @@
 package demo
 
-import (
-	"bytes"
-	"context"
-	"encoding/binary"
-	"errors"
+import "github.com/iwarp/iwarp/verbs"
 
-	"github.com/iwarp/iwarp/llp"
-	"github.com/iwarp/iwarp/mpa"
-	"github.com/iwarp/iwarp/verbs"
-	"github.com/iwarp/iwarp/verbs/cm"
-)
+const introduction = `Two software RNICs (RDMA network cards) in this process talk over a TCP socket on
+loopback. Below is what their applications do, and the bytes that crossed the socket.
+Each field is shown in hexadecimal, beside the layer of iWARP that it belongs to:
 
-// script lists the scenes. Each goes on from where the one before it ended.
-var script = []struct {
-	title, lesson string
-	play          func(*stage, context.Context) error
-}{
-	{"Connect", "iWARP starts as a plain TCP connection. The two ends swap one MPA frame each to agree on the " +
+  RDMAP  says what to do: Send, Write or Read          RFC 5040
+  DDP    says where each piece of data belongs         RFC 5041
+  MPA    cuts TCP's byte stream into checked frames    RFC 5044
+`
+
+// Tour is the scene for a first run.
+var Tour = &Scene{"tour", "a Send, a Write and a Read, from connecting to closing", introduction,
+	[]step{connect, send, write, read, longWrite, disconnect}}
+
+// Scenes lists the scenes, in the order of the tutorial.
+var Scenes = []*Scene{
+	Tour,
+	{"handshake", "a rejection, an accepted request, and the close", "", []step{
+		{"Reject", "The server's application sees each request, with its private data, before it commits any memory " +
+			"to it. It can refuse, and say why in private data of its own.", (*stage).reject},
+		connect, disconnect,
+	}},
+	{"send-write", "Send against Write: who chooses the memory, and who is told", "", []step{
+		unseen(connect), send, write,
+		{"Write, then Send", "A Send is delivered only when the Writes before it have been placed. So the usual pattern " +
+			"moves the data with Writes, and then says so with one small Send.", (*stage).announce},
+		unseen(disconnect),
+	}},
+	{"read", "fetching from a peer whose application does nothing", "", []step{
+		unseen(connect), {read.title, read.lesson, (*stage).readOwn}, unseen(disconnect),
+	}},
+	{"segments", "a long message in segments, and markers", "", []step{
+		{play: (*stage).connectWithMarkers}, longWrite,
+		{"Markers", "Both ends of this connection asked for markers. Every 512th byte of the stream starts one, wherever " +
+			"that falls, and it points back to the start of its FPDU. With them an RNIC can find the FPDUs in a TCP " +
+			"segment that arrives early, and place them at once.", (*stage).writeMarked},
+		unseen(disconnect),
+	}},
+	{"invalidate", "giving an STag back, and using it afterwards", "", []step{
+		connectGranting(verbs.AccessRemoteInvalidate), write,
+		{"Send with Invalidate", "An STag is a right to touch memory, so it should not outlive its use. The client says " +
+			"that it has finished, and with the same message has the server's RNIC revoke the STag.", (*stage).invalidate},
+		{"A Write after that", "The server can now trust its memory not to change: a Write to the STag is refused, and " +
+			"ends the connection.", (*stage).writeAgain},
+	}},
+	{"atomics", "FetchAdd and CmpSwap on the peer's memory", "", []step{
+		connectGranting(verbs.AccessRemoteAtomic),
+		{"FetchAdd", "RFC 7306 adds two operations on an aligned 64-bit word. The peer's RNIC reads and changes the word " +
+			"in one step, and answers with its former value. FetchAdd makes a shared counter.", (*stage).fetchAdd},
+		{"CmpSwap", "CmpSwap changes the word only if it has the expected value, which the answer reveals. That makes " +
+			"a lock. Nothing negotiates atomics: a peer without them, such as Linux's siw, terminates.", (*stage).cmpSwap},
+		unseen(disconnect),
+	}},
+	{"no-receive", "a Send that finds no receive", "", []step{
+		unseen(connect),
+		{"A missing receive", "A socket would buffer these bytes. An RNIC has only the buffers that its application has " +
+			"posted, and iWARP does not retry. The server answers with a Terminate, which gives the cause as layer, type " +
+			"and code, and encloses the header at fault.", (*stage).sendUnexpected},
+	}},
+	{"bad-stag", "a Read from an STag that the peer never gave out", "", []step{
+		unseen(connect),
+		{"A bad STag", "The peer's RNIC checks every STag, with its bounds and rights, before it touches a byte. One " +
+			"wrong STag ends the connection, which also makes guessing slow.", (*stage).readUnknown},
+	}},
+	{"out-of-order", "placement behind a lost packet, on SCTP", "", []step{
+		{"Connect over SCTP", "SCTP keeps message boundaries and has a CRC of its own, so it needs no MPA. Each chunk " +
+			"carries one DDP segment behind a sequence number (RFC 5043).", (*stage).connectOverSCTP},
+		{"Out of order", "The chunks are sent unordered, so SCTP hands each over as it comes. A segment says where it " +
+			"belongs, so it is placed without waiting for a lost one. Only the last is held back, because applications " +
+			"watch the last byte. The segments are listed as they arrived.", (*stage).writeOutOfOrder},
+		unseen(disconnect),
+	}},
+}
+
+func unseen(s step) step { return step{play: s.play} }
+
+// The steps that several scenes have.
+var (
+	connect = step{"Connect", "iWARP starts as a plain TCP connection. The two ends swap one MPA frame each to agree on the " +
 		"options, and their applications may add private data. From then on, every byte travels in a frame " +
-		"called an FPDU.", (*stage).connect},
-	{"Send", "A Send says nothing about where its data belongs: it is untagged. It lands in the next receive " +
-		"that the peer has posted, and a completion tells the peer so. With no receive posted, the connection fails.", (*stage).send},
-	{"RDMA Write", "A Write is tagged: it names a region of the peer's memory by its STag, and an offset in it. " +
-		"The peer's RNIC checks the rights and bounds and places the data. Its application is not told.", (*stage).write},
-	{"RDMA Read", "A Read is two messages. The request names a source in the peer's memory and a sink in ours. " +
-		"The peer's RNIC answers by itself, with a message that is tagged for that sink.", (*stage).read},
-	{"A long message", "DDP cuts a long message into segments, so that each FPDU fits a TCP segment, here one of " +
-		"Ethernet's size. Each says where its own bytes belong, so no message needs reassembling.", (*stage).writeLong},
-	{"Close", "iWARP has no goodbye of its own. Each end finishes its work, and closes its half of the TCP " +
-		"connection.", (*stage).disconnect},
-}
-
-// The data of the scenes, and where it goes.
-const (
-	greeting = "hello, server"
-
-	written   = "straight into your memory"
-	writtenAt = 256
-
-	fetched    = "your memory"
-	fetchedAt  = writtenAt + len(written) - len(fetched)
-	fetchedTo  = 64
-	longSize   = 3000
-	longAt     = 1000
-	receiveLen = 64
+		"called an FPDU.", (*stage).connect}
+	send = step{"Send", "A Send says nothing about where its data belongs: it is untagged. It lands in the next receive " +
+		"that the peer has posted, and a completion tells the peer so. With no receive posted, the connection fails.", (*stage).send}
+	write = step{"RDMA Write", "A Write is tagged: it names a region of the peer's memory by its STag, and an offset in it. " +
+		"The peer's RNIC checks the rights and bounds and places the data. Its application is not told.", (*stage).write}
+	read = step{"RDMA Read", "A Read is two messages. The request names a source in the peer's memory and a sink in ours. " +
+		"The peer's RNIC answers by itself, with a message that is tagged for that sink.", (*stage).read}
+	longWrite = step{"A long message", "DDP cuts a long message into segments, so that each FPDU fits a TCP segment, here one of " +
+		"Ethernet's size. Each says where its own bytes belong, so no message needs reassembling.", (*stage).writeLong}
+	disconnect = step{"Close", "iWARP has no goodbye of its own. Each end finishes its work, and closes its half of the TCP " +
+		"connection.", (*stage).disconnect}
 )
-
-func (s *stage) connect(ctx context.Context) error {
-	client, server := &s.client, &s.server
-	s.note(server, "registers %d bytes of memory that its peer may read and write; the RNIC gives this region a name, "+
-		"the steering tag (STag) %v", regionSize, server.region.STag())
-	s.note(client, "registers %d bytes for its own use, gets STag %v, and dials", regionSize, client.region.STag())
-	conn, err := s.startUp(ctx)
-	if err != nil {
-		return err
-	}
-	request, err := s.watchFrame(ctx, client, mpa.Request)
-	if err != nil {
-		return err
-	}
-	s.note(server, "accepts, and puts its STag in the private data")
-	reply, err := s.watchFrame(ctx, server, mpa.Reply)
-	if err != nil {
-		return err
-	}
-	// RFC 5044 7.1.1: either end can demand CRCs, and each asks for the markers that it receives.
-	client.decoder.Format = mpa.Format{CRC: request.CRC || reply.CRC, Markers: reply.Markers}
-	server.decoder.Format = mpa.Format{CRC: request.CRC || reply.CRC, Markers: request.Markers}
-	s.remote = verbs.RemoteBuffer{STag: verbs.STag(binary.BigEndian.Uint32(conn.PrivateData))}
-	s.note(client, "is connected, with %v", conn)
-	return s.watchReady(ctx, conn.RTR)
-}
-
-func (s *stage) startUp(ctx context.Context) (*cm.Conn, error) {
-	accepted := make(chan error, 1)
-	go func() {
-		request, err := cm.Server(ctx, s.server.socket, s.options)
-		if err == nil {
-			stag := binary.BigEndian.AppendUint32(nil, uint32(s.server.region.STag()))
-			_, err = request.Accept(ctx, s.server.QP, cm.Answer{PrivateData: stag})
-		}
-		accepted <- err
-	}()
-	conn, err := cm.Client(ctx, s.client.socket, s.client.QP, s.options)
-	return conn, errors.Join(err, <-accepted)
-}
-
-func (s *stage) watchReady(ctx context.Context, ready llp.RTR) error {
-	if ready == 0 {
-		s.note(&s.server, "may send nothing until the client's first message has arrived")
-		return nil
-	}
-	s.note(&s.server, "may not send first, so the client's RNIC frees it with an empty %v that no application sees", ready)
-	if err := s.watch(ctx, &s.client); err != nil || ready != llp.RTRRead {
-		return err
-	}
-	return s.watch(ctx, &s.server)
-}
-
-func (s *stage) send(ctx context.Context) error {
-	client, server := &s.client, &s.server
-	s.note(server, "posts a receive of %d bytes", receiveLen)
-	if err := server.PostRecv(0, server.region.Slice(0, receiveLen)); err != nil {
-		return err
-	}
-	s.note(client, "posts a Send of %q", greeting)
-	if err := client.Send(ctx, []byte(greeting)); err != nil {
-		return err
-	}
-	if err := s.watch(ctx, client); err != nil {
-		return err
-	}
-	wc, err := server.Receive(ctx)
-	if err != nil {
-		return err
-	}
-	received := server.region.Bytes()[:wc.Len]
-	s.note(server, "gets a completion: its receive holds %d bytes, %q", wc.Len, received)
-	return same(received, []byte(greeting))
-}
-
-func (s *stage) write(ctx context.Context) error {
-	s.note(&s.client, "posts a Write of %q to STag %v, offset %d", written, s.remote.STag, writtenAt)
-	if err := s.writeAt(ctx, writtenAt, []byte(written)); err != nil {
-		return err
-	}
-	s.note(&s.server, "gets no completion, but finds %q at offset %d", s.server.region.Bytes()[writtenAt:][:len(written)], writtenAt)
-	return nil
-}
-
-// writeAt returns once data is in the server's region.
-func (s *stage) writeAt(ctx context.Context, offset int, data []byte) error {
-	source := s.client.region.Slice(0, copy(s.client.region.Bytes(), data))
-	if err := s.client.Do(ctx, verbs.SendWR{Op: verbs.OpWrite, SGL: []verbs.SGE{source}, Remote: s.remote.At(offset)}); err != nil {
-		return err
-	}
-	if err := s.watch(ctx, &s.client); err != nil {
-		return err
-	}
-	return s.server.awaitWrite(ctx, offset, data)
-}
-
-func (s *stage) read(ctx context.Context) error {
-	client, server := &s.client, &s.server
-	sink := client.region.Slice(fetchedTo, fetchedTo+len(fetched))
-	s.note(client, "posts a Read of %d bytes from STag %v, offset %d", len(fetched), s.remote.STag, fetchedAt)
-	if err := client.Do(ctx, verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{sink}, Remote: s.remote.At(fetchedAt)}); err != nil {
-		return err
-	}
-	for _, from := range []*actor{client, server} {
-		if err := s.watch(ctx, from); err != nil {
-			return err
-		}
-	}
-	s.note(client, "gets a completion: it has read %q", sink.Buf)
-	return same(sink.Buf, []byte(fetched))
-}
-
-func (s *stage) writeLong(ctx context.Context) error {
-	const digits = "0123456789"
-	s.note(&s.client, "posts one Write of %d bytes to offset %d", longSize, longAt)
-	if err := s.writeAt(ctx, longAt, bytes.Repeat([]byte(digits), longSize/len(digits))); err != nil {
-		return err
-	}
-	s.note(&s.server, "finds all %d bytes in place", longSize)
-	return nil
-}
-
-func (s *stage) disconnect(ctx context.Context) error {
-	s.note(&s.client, "disconnects")
-	for _, a := range []*actor{&s.client, &s.server} {
-		if err := a.QP.Disconnect(ctx); err != nil {
-			return err
-		}
-		if err := s.watchEnd(ctx, a); err != nil {
-			return err
-		}
-	}
-	s.note(&s.server, "sees the end of the stream, and closes its half too")
-	return nil
-}

@@ -48,3 +48,27 @@ func TestCount(t *testing.T) {
 		}
 	}
 }
+
+func TestSize(t *testing.T) {
+	for bytes, want := range map[int]string{0: "0 B", 1023: "1023 B", 1024: "1 KiB", 1536: "1536 B", 8 << 20: "8 MiB"} {
+		if got := text.Size(bytes); got != want {
+			t.Errorf("Size(%d) is %q, want %q", bytes, got, want)
+		}
+	}
+}
+
+func TestWrap(t *testing.T) {
+	long := strings.Repeat("x", text.Width)
+	if got, want := text.Wrap("- ", "a  \x1b "+long+" b"), "- a  \\x1b\n  "+long+"\n  b\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNear(t *testing.T) {
+	names := []string{"rfc5044/4.1/padding", "rfc5044/4.4/crc", "IBV_WC_SUCCESS"}
+	for typed, want := range map[string]string{"pading": names[0], "rfc5044/4.3/crc": names[1], "ibv wc sucess": names[2], "banana": "", "": ""} {
+		if got := strings.Join(text.Near(typed, names), " "); got != want {
+			t.Errorf("Near(%q) is %q, want %q", typed, got, want)
+		}
+	}
+}
