@@ -44,7 +44,7 @@ func (s *sctpSession) judgeChunk(from int, d *dataChunk) {
 	if legible {
 		name = control.Function.String()
 	}
-	if why := s.misplaced(from, control.Function.Plain()); why != "" && !d.early {
+	if why := s.misplaced(from, control.Function.Plain()); why != "" && !s.muddled {
 		c.breach(rule.SessionSequence, side, d.moment(), "sent a %s %s", name, why)
 		return
 	}

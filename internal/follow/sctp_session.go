@@ -25,6 +25,8 @@ type sctpSession struct {
 	initiator int
 	// reused tells that the stream has had a session before.
 	reused bool
+	// muddled tells that a chunk came early, and so may be of a later session.
+	muddled bool
 	// suspicions are reported at the end, if the capture turns out to have acknowledgements.
 	suspicions map[*rule.Rule]suspicion
 }
@@ -50,7 +52,7 @@ func (a *association) sessionOf(from int, d *dataChunk) *sctpSession {
 	old := a.sessions[d.stream]
 	if old != nil {
 		h := &old.halves[from]
-		restarts := opens(d) && h.next > 0 && before(h.lastTSN, d.tsn)
+		restarts := opens(d) && h.next > 0 && before(h.firstTSN, d.tsn)
 		if !restarts && (!h.terminated || a.halves[from].complete() || before(d.tsn, h.lastTSN)) {
 			return old
 		}
@@ -74,11 +76,11 @@ func (s *sctpSession) take(from int, d *dataChunk) {
 	if !h.began && a.halves[from].init == nil && !opens(d) {
 		h.next = uint64(ssn) + 1<<16 // somewhere in the middle
 	}
-	h.began = true
+	h.began, s.muddled = true, s.muddled || d.early
 	switch position, ahead := sctpadapt.Position(ssn, h.next); {
 	case s.reused && h.next > 0 && before(d.tsn, h.firstTSN): // a straggler of the last session
 	case !ahead || h.waiting[position] != nil:
-		if a.halves[from].complete() && !s.reused {
+		if a.halves[from].complete() && !s.reused && !s.muddled {
 			s.open(from, d).breach(rule.SSNRange, s.side(from), d.moment(), "sent DDP-SSN %d, but the next was %d", ssn, uint16(h.next))
 		}
 	case position == h.next:
@@ -129,7 +131,7 @@ func (s *sctpSession) skip(from int, final bool) {
 	first := slices.Min(slices.Collect(maps.Keys(h.waiting)))
 	d := h.waiting[first]
 	c, side := s.open(from, d), s.side(from)
-	if final && s.association.halves[from].complete() && !s.reused {
+	if final && s.association.halves[from].complete() && !s.reused && !s.muddled {
 		c.breach(rule.SessionSequence, side, d.moment(), "sent DDP-SSN %d, but never %d", uint16(first), uint16(h.next))
 	} else {
 		c.notice(Gap, side, d.moment(), "the capture lacks %s of the %v before this frame; what they held could not be checked",
