@@ -132,7 +132,7 @@ func (t *tcpFlow) take(from int, p *capture.Packet) {
 		peer.acked = max(peer.acked, s.ack)
 	}
 	// Where the capture begins is known only from an acknowledgement until data comes.
-	if s.seq < 0 && h.next == 0 && !h.hasSYN && len(h.waiting) == 0 && len(s.data) > 1 {
+	if s.seq < 0 && h.next == 0 && !h.hasSYN && !h.closed && len(h.waiting) == 0 && len(s.data) > 1 {
 		t.rewind(from, &s)
 	}
 	switch {
