@@ -1,8 +1,8 @@
 // Package fault relays an iWARP connection between two ends, and injects faults that know the
 // protocol: it finds the Nth message, and keeps CRCs and markers right around what it spoils.
 //
-//	reset, _ := fault.Parse("reset,at=3,from=server,kind=send")
-//	fault.Relay{Faults: []fault.Fault{reset}}.Streams(ctx, client, server)
+//	relay := fault.Relay{Faults: fault.MustParse("reset,at=3,from=server,kind=send")}
+//	relay.Streams(ctx, client, server)
 //
 // A [Relay] works on any net.Conn or SCTP association, and inside a bubble of testing/synctest.
 // Package verbstest and iwarpd's proxy command are built on it.

@@ -38,7 +38,7 @@ func (d *direction) format() (_ mpa.Format, agreed bool) {
 // pass passes on all that is whole in b, and gives the size of that.
 func (d *direction) pass(ctx context.Context, b []byte) (used int) {
 	for size := -1; size != 0 && used < len(b) && ctx.Err() == nil; used += size {
-		d.writing.Lock()
+		d.writing.take()
 		switch {
 		case d.blind || d.shut:
 			size = len(b) - used
@@ -48,7 +48,7 @@ func (d *direction) pass(ctx context.Context, b []byte) (used int) {
 		default:
 			size = d.passFPDU(ctx, b[used:])
 		}
-		d.writing.Unlock()
+		d.writing.yield()
 	}
 	return used
 }
@@ -116,8 +116,8 @@ func (d *direction) deliver(ctx context.Context, e *effect, b, segment []byte) {
 		d.windDown()
 		refusal := terminateFor(*e.terminate, segment)
 		d.running.Go(func() {
-			d.opposite.writing.Lock()
-			defer d.opposite.writing.Unlock()
+			d.opposite.writing.take()
+			defer d.opposite.writing.yield()
 			d.opposite.terminate(refusal)
 		})
 		d.terminate(terminateFor(rule.Code{}, nil))

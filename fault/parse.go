@@ -43,6 +43,18 @@ func Parse(text string) (Fault, error) {
 	return f, nil
 }
 
+// MustParse is [Parse] for faults that are written in a program. It panics on an error.
+func MustParse(texts ...string) []Fault {
+	faults := make([]Fault, len(texts))
+	for i, text := range texts {
+		var err error
+		if faults[i], err = Parse(text); err != nil {
+			panic(err)
+		}
+	}
+	return faults
+}
+
 func parse(text string) (f Fault, err error) {
 	text = strings.NewReplacer("_", "-", "@", " at ").Replace(strings.ToLower(text))
 	text = detachedUnit.ReplaceAllString(badField.ReplaceAllString(text, "bad-"), "$1$2")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -109,7 +110,15 @@ func (l *lane) send(chunk sctpadapt.Chunk) {
 	if l.Chunk != nil {
 		l.Chunk(l.from, chunk)
 	}
-	_ = l.sink.Send(chunk) // the opposite lane's Receive reports the end of the association
+	if l.sink.Send(chunk) == nil {
+		return
+	}
+	// If the association has ended, the opposite lane passes on how. Otherwise a chunk is lost.
+	select {
+	case <-l.opposite.done:
+	case <-time.After(drainTime):
+		l.opposite.abort()
+	}
 }
 
 func (l *lane) abort() {

@@ -21,8 +21,8 @@ func (r Relay) Streams(ctx context.Context, client, server net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &streams{Relay: &r, plan: newPlanner(&r), cancel: cancel}
-	up := &direction{streams: s, from: Client, source: client, sink: server, done: make(chan struct{})}
-	down := &direction{streams: s, from: Server, source: server, sink: client, done: make(chan struct{}), opposite: up}
+	up := &direction{streams: s, from: Client, source: client, sink: server, done: make(chan struct{}), writing: make(turn, 1)}
+	down := &direction{streams: s, from: Server, source: server, sink: client, done: make(chan struct{}), writing: make(turn, 1), opposite: up}
 	up.opposite = down
 	defer context.AfterFunc(ctx, up.reset)()
 	s.running.Go(func() { up.run(ctx) })
@@ -56,6 +56,12 @@ func (s *streams) windDown() {
 	}
 }
 
+// turn is a lock that may be held across a pause: unlike a mutex, it lets synctest's time go on.
+type turn chan struct{}
+
+func (t turn) take()  { t <- struct{}{} }
+func (t turn) yield() { <-t }
+
 // direction carries what one side sends.
 type direction struct {
 	*streams
@@ -68,7 +74,7 @@ type direction struct {
 	framing
 
 	// writing is held from the start of an FPDU to its end, and guards the rest.
-	writing sync.Mutex
+	writing turn
 	// written counts the bytes behind the start-up frame. With shut, nothing more is passed on.
 	written uint64
 	shut    bool
@@ -93,8 +99,8 @@ func (d *direction) run(ctx context.Context) {
 
 // end passes on the start of an FPDU that never ended, and then the close or the reset.
 func (d *direction) end(rest []byte, reset bool) {
-	d.writing.Lock()
-	defer d.writing.Unlock()
+	d.writing.take()
+	defer d.writing.yield()
 	// A system reports a reset once, and the opposite direction's write may have had it.
 	if d.write(rest); reset || d.opposite.refused.Load() {
 		d.reset()

@@ -49,11 +49,7 @@ func decode(cmd *cobra.Command, name string, options transcript.Options) error {
 		return transcript.New(out, options).Follower().Read(flushingReader{input, out})
 	})
 	if options.JSON {
-		if fmt.Fprint(out, "\n  ]"); err != nil {
-			message, _ := json.Marshal(text.Safe(err.Error())) // a string always encodes
-			fmt.Fprintf(out, ",\n  %q: %s", map[bool]string{true: "warning", false: "error"}[isA[*capture.CutError](err)], message)
-		}
-		fmt.Fprint(out, "\n}\n")
+		endEvents(out, err)
 	}
 	if flushErr := out.Flush(); flushErr != nil {
 		return flushErr
@@ -63,6 +59,15 @@ func decode(cmd *cobra.Command, name string, options transcript.Options) error {
 		return nil
 	}
 	return err
+}
+
+// endEvents ends a JSON document whose list of events has been streamed.
+func endEvents(out io.Writer, err error) {
+	if fmt.Fprint(out, "\n  ]"); err != nil {
+		message, _ := json.Marshal(text.Safe(err.Error())) // a string always encodes
+		fmt.Fprintf(out, ",\n  %q: %s", map[bool]string{true: "warning", false: "error"}[isA[*capture.CutError](err)], message)
+	}
+	fmt.Fprint(out, "\n}\n")
 }
 
 // flushingReader shows what has been printed before it waits for more input.

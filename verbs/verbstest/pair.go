@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/iwarp/iwarp/fault"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -36,6 +37,9 @@ type Options struct {
 	// Unchecked turns the checks for mistakes off, as a benchmark wants. An object that is left
 	// open then still keeps its device from closing, which fails the test.
 	Unchecked bool
+	// Faults are injected between the two ends, as Seed decides. Each strike is logged.
+	Faults []fault.Fault
+	Seed   uint64
 }
 
 // EndOptions configure one end.
@@ -63,7 +67,7 @@ func Pair(t testing.TB, options Options) (client, server *End) {
 	ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
 	defer cancel()
 	answer := cm.Answer{PrivateData: options.Server.Conn.PrivateData}
-	r := options.Transport.open(ctx, t, p.patient(options.Server.Conn))
+	r := options.Transport.open(ctx, t, p.patient(options.Server.Conn), newDetour(t, &options))
 	accepted := make(chan error, 1)
 	go func() {
 		request, err := r.next(ctx)

@@ -44,10 +44,10 @@ type route struct {
 	dial func(ctx context.Context, qp *verbs.QP, options cm.Options) (*cm.Conn, error)
 }
 
-func (tr Transport) open(ctx context.Context, t testing.TB, responder cm.Options) route {
+func (tr Transport) open(ctx context.Context, t testing.TB, responder cm.Options, via detour) route {
 	t.Helper()
 	if tr == Memory {
-		client, server := newPipe()
+		client, server := via.pipe()
 		return route{
 			next: func(ctx context.Context) (*cm.Request, error) { return cm.Server(ctx, server, responder) },
 			dial: func(ctx context.Context, qp *verbs.QP, options cm.Options) (*cm.Conn, error) {
@@ -55,7 +55,8 @@ func (tr Transport) open(ctx context.Context, t testing.TB, responder cm.Options
 			},
 		}
 	}
-	listener, err := cm.Listen(ctx, tr.String()+"://127.0.0.1:0", responder)
+	local := tr.String() + "://127.0.0.1:0"
+	listener, err := cm.Listen(ctx, local, responder)
 	if errors.Is(err, kernelsctp.ErrUnsupported) {
 		t.Skipf("verbstest: %v", err)
 	}
@@ -66,7 +67,11 @@ func (tr Transport) open(ctx context.Context, t testing.TB, responder cm.Options
 	return route{
 		next: listener.Next,
 		dial: func(ctx context.Context, qp *verbs.QP, options cm.Options) (*cm.Conn, error) {
-			return cm.Dial(ctx, listener.Addr().String(), qp, options)
+			address, err := via.address(ctx, local, listener.Addr().String())
+			if err != nil {
+				return nil, err
+			}
+			return cm.Dial(ctx, address, qp, options)
 		},
 	}
 }
