@@ -54,6 +54,16 @@ func (in installation) pairs(t *testing.T) {
 	}
 }
 
+// Beside a real interface, libfabric must prefer that to loopback.
+func (in installation) libfabricAddress(t *testing.T) {
+	s := in.sandbox(t)
+	for _, line := range []string{"link add near type veth peer far", "address add 192.0.2.1/24 dev near", "link set near up"} {
+		run(t, "ip", strings.Fields(line)...)
+	}
+	wantOutput(t, s.start("fi_info", "-p", "verbs", "-t", "FI_EP_MSG", "-v").succeed(), `src_addr: fi_sockaddr_in://192\.0\.2\.1`)
+	s.converse(fiPingpong)
+}
+
 // conda has a libfabric and an rdma-core of its own, found by RPATH, but no fi_pingpong.
 func (in installation) conda(t *testing.T) {
 	if *condaPrefix == "" {

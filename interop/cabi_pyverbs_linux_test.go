@@ -38,12 +38,12 @@ var skipCauses = []struct {
 	cause, pattern string
 	count          int
 }{
-	{"other makers' hardware", `test_mlx5|test_efa|test_cuda`, 0},
-	{"on-demand paging, device memory and dma-buf", `ODP|Device memory|dmabuf|huge pages`, 0},
-	{"datagram, raw and XRC QPs, address handles and multicast", `UD QP|UC QP|Raw Packet|QP type|XRC|_xrc_|_ud_|AH|Multicast|test_flow|test_rss|test_addr|QpEx.*bad_flow`, 0},
-	{"tag matching, parent domains, imports and clocks", `test_tag_matching|Parent Domain|Importing|real time`, 0},
-	{"Send with immediate data, and atomic Writes", `rc_send_imm|rc_atomic_write`, 0},
-	{"a GID table with an empty entry", `All gid indices`, 0},
+	{"other makers' hardware", `test_mlx5|test_efa|test_cuda`, 103},
+	{"on-demand paging, device memory and dma-buf", `ODP|Device memory|dmabuf|huge pages`, 41},
+	{"datagram, raw and XRC QPs, address handles and multicast", `UD QP|UC QP|Raw Packet|RAW QP|QP type|XRC|_xrc_|_ud_|AH|Multicast|test_flow|test_rss|test_addr|QpEx.*bad_flow`, 52},
+	{"tag matching, parent domains, imports and clocks", `test_tag_matching|Parent Domain|Importing|real time`, 9},
+	{"Send with immediate data, and atomic Writes", `rc_send_imm|rc_atomic_write`, 2},
+	{"a GID table with an empty entry", `All gid indices`, 1},
 }
 
 func (in installation) pyverbs(t *testing.T) {

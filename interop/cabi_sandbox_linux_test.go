@@ -37,7 +37,7 @@ func TestPrograms(t *testing.T) {
 	in := installation(root)
 	for name, test := range map[string]func(*testing.T){
 		"checks": in.checks, "command": in.command, "pairs": in.pairs, "options": in.options,
-		"conda": in.conda, "qperf": in.qperf, "QEMU": in.qemu, "pyverbs": in.pyverbs,
+		"libfabric": in.libfabricAddress, "conda": in.conda, "qperf": in.qperf, "QEMU": in.qemu, "pyverbs": in.pyverbs,
 	} {
 		t.Run(name, test)
 	}
@@ -88,7 +88,7 @@ func (s *sandbox) command(words ...string) *exec.Cmd {
 }
 
 func (s *sandbox) plain(words ...string) *exec.Cmd {
-	cmd := exec.Command(words[0], words[1:]...)
+	cmd := commandOf(words)
 	cmd.Dir, cmd.Env = s.folder, append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + s.folder}, s.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	return cmd

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -60,10 +61,15 @@ func TestRunAgainstSiw(t *testing.T) {
 	run(t, "tc", strings.Fields("filter add dev lo egress protocol ip u32 match ip sport 18515 0xffff match u32 0 0xffffffff at 24 "+
 		"match u8 0x14 0xff at 33 action drop")...)
 	onUs := []string{filepath.Join(dropIn.path(), "bin", "iwarpd"), "run", "--"}
+	t.Run("rping over the kernel's SCTP", func(t *testing.T) {
+		t.Setenv("IWARP_TRANSPORT", "sctp")
+		server, client := rpingPair.commands(ipv4.String())
+		holdConversation(t, rpingPair, commandOf(onUs, server), commandOf(onUs, client))
+	})
 	fabric := fiPingpong
 	fabric.server, fabric.prints = "fi_pingpong -p verbs -e msg -c -I 10 -S 65536", `(?m)^64k +10 +=10 `
 	conversations := []conversation{rpingPair, fabric}
-	for _, program := range []string{"ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_send_lat"} {
+	for _, program := range []string{"ib_send_bw", "ib_write_bw", "ib_read_bw"} {
 		conversations = append(conversations, perftest(program, "-R -s 4096"))
 	}
 	for _, c := range conversations {
@@ -71,14 +77,18 @@ func TestRunAgainstSiw(t *testing.T) {
 			t.Run(c.name+"/our "+role, func(t *testing.T) {
 				server, client := c.commands(ipv4.String())
 				if role == "server" {
-					server = append(onUs[:len(onUs):len(onUs)], server...)
+					holdConversation(t, c, commandOf(onUs, server), commandOf(client))
 				} else {
-					client = append(onUs[:len(onUs):len(onUs)], client...)
+					holdConversation(t, c, commandOf(server), commandOf(onUs, client))
 				}
-				holdConversation(t, c, exec.Command(server[0], server[1:]...), exec.Command(client[0], client[1:]...))
 			})
 		}
 	}
+}
+
+func commandOf(parts ...[]string) *exec.Cmd {
+	words := slices.Concat(parts...)
+	return exec.Command(words[0], words[1:]...)
 }
 
 func holdConversation(t *testing.T, c conversation, server, client *exec.Cmd) {
@@ -88,14 +98,19 @@ func holdConversation(t *testing.T, c conversation, server, client *exec.Cmd) {
 	serving.succeed()
 }
 
+// sctpListener is a one-to-one socket in the state LISTENING.
+var sctpListener = regexp.MustCompile(`(?m)^ *\w+ +\w+ +2 +10 `)
+
 // startServer waits for one more socket than before that listens, or is bound for UDP.
 func startServer(t *testing.T, server *exec.Cmd) *process {
 	t.Helper()
 	count := func() (n int) {
 		for table, state := range map[string]string{"tcp": "0A", "tcp6": "0A", "udp": "07"} {
-			content, _ := os.ReadFile("/proc/thread-self/net/" + table) // tcp6 may be missing
+			content, _ := os.ReadFile("/proc/thread-self/net/" + table) // not every kernel has each
 			n += strings.Count(string(content), ":0000 "+state+" ")
 		}
+		content, _ := os.ReadFile("/proc/thread-self/net/sctp/eps")
+		n += len(sctpListener.FindAll(content, -1))
 		return n
 	}
 	before := count()

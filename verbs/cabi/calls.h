@@ -51,7 +51,7 @@
 	X(destroy_qp, struct ibv_qp *, unsigned *events)                                            \
 	X(post_send, uint32_t handle, struct ibv_send_wr *, struct ibv_send_wr **bad, bool as_one)  \
 	X(post_recv, uint32_t handle, struct ibv_recv_wr *, struct ibv_recv_wr **bad)               \
-	X(cm_command, int fd, void *command, size_t size)
+	X(cm_command, int fd, void *command, size_t size, bool loopback_has_no_device)
 
 // Go's runtime calls these of the front's in place of the C library's; see front/signals.c.
 int iwarp_runtime_sigaction(int number, const struct sigaction *action, struct sigaction *old);

@@ -19,9 +19,10 @@ import (
 
 // command is one of librdmacm's to the kernel, on the channel fd.
 type command struct {
-	fd   C.int
-	body []byte
-	room int // for the response
+	fd                  C.int
+	body                []byte
+	room                int // for the response
+	loopbackHasNoDevice bool
 }
 
 // decode pads the command, since an older library knows fewer fields.
@@ -44,12 +45,12 @@ func bytesOf[T any](value *T) []byte {
 }
 
 //export iwarp_cm_command
-func iwarp_cm_command(fd C.int, bytes unsafe.Pointer, size C.size_t) C.int {
+func iwarp_cm_command(fd C.int, bytes unsafe.Pointer, size C.size_t, loopbackHasNoDevice C.bool) C.int {
 	if size < C.sizeof_struct_rdma_ucm_cmd_hdr {
 		return status(syscall.EINVAL)
 	}
 	header := (*C.struct_rdma_ucm_cmd_hdr)(bytes)
-	c := &command{fd, unsafe.Slice((*byte)(bytes), size)[C.sizeof_struct_rdma_ucm_cmd_hdr:], int(header.out)}
+	c := &command{fd, unsafe.Slice((*byte)(bytes), size)[C.sizeof_struct_rdma_ucm_cmd_hdr:], int(header.out), bool(loopbackHasNoDevice)}
 	control.Lock()
 	defer control.Unlock()
 	return status(c.run(header.cmd))
@@ -75,7 +76,7 @@ func (c *command) run(kind C.uint) error {
 		return withID(in.id, func(id *identifier) error { return id.setOption(in) })
 	case C.RDMA_USER_CM_CMD_QUERY_ROUTE:
 		in := decode[C.struct_rdma_ucm_query](c)
-		return withID(in.id, func(id *identifier) error { return respond(c, in.response, id.route()) })
+		return withID(in.id, func(id *identifier) error { return respond(c, in.response, id.route(c.loopbackHasNoDevice)) })
 	case C.RDMA_USER_CM_CMD_INIT_QP_ATTR:
 		in := decode[C.struct_rdma_ucm_init_qp_attr](c)
 		return withID(in.id, func(id *identifier) error { return respond(c, in.response, id.qpAttributes(in.qp_state)) })

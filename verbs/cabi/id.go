@@ -164,10 +164,12 @@ func (id *identifier) setOption(in *C.struct_rdma_ucm_set_option) error {
 	return nil
 }
 
-func (id *identifier) route() C.struct_rdma_ucm_query_route_resp {
+func (id *identifier) route(loopbackHasNoDevice bool) C.struct_rdma_ucm_query_route_resp {
 	route := C.struct_rdma_ucm_query_route_resp{src_addr: toSockaddr(id.local), dst_addr: toSockaddr(id.remote)}
 	// One that is bound to every address is on no device yet.
-	if address := id.local.Addr(); address.IsValid() && !address.IsUnspecified() {
+	address := id.local.Addr()
+	vague := address.IsUnspecified() || loopbackHasNoDevice && address.IsLoopback() && !id.remote.IsValid()
+	if address.IsValid() && !vague {
 		route.node_guid, route.port_num, route.ibdev_index = guid(), C.IWARP_PORT, C.IWARP_DEVICE_INDEX
 		copy(bytesOf(&route.ib_route[0].sgid), new(settings.Address.As16())[:])
 	}

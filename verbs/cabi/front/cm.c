@@ -10,8 +10,8 @@ static int command(int fd, const void *bytes, size_t size)
 {
 	const struct rdma_ucm_cmd_hdr *header = bytes;
 	if (size >= sizeof *header && header->cmd == RDMA_USER_CM_CMD_GET_EVENT)
-		return NEXT_EVENT(cm_command, fd, (void *)bytes, size);
-	return GO(cm_command, fd, (void *)bytes, size);
+		return NEXT_EVENT(cm_command, fd, (void *)bytes, size, false);
+	return GO(cm_command, fd, (void *)bytes, size, loopback_has_no_device);
 }
 
 OVERRIDE(ssize_t, write, int fd, const void *bytes, size_t size)

@@ -110,6 +110,12 @@ void renew_channels(void);
 void acknowledge(pthread_mutex_t *, pthread_cond_t *, uint32_t *counter, unsigned n);
 void await_acknowledged(pthread_mutex_t *, pthread_cond_t *, const uint32_t *counter, unsigned n);
 
+// libfabric.c
+
+// Set if an identifier that is merely bound to loopback is to have no device, as in the kernel.
+// Other programs are better served with one, since loopback may be all that they have.
+extern atomic_bool loopback_has_no_device;
+
 // notice.c
 
 void note_use(void);

@@ -1,9 +1,11 @@
-// libfabric finds its verbs devices through the network interfaces, and skips loopback. So it alone
-// is shown loopback as an ordinary interface, behind the others so that it prefers those.
+// libfabric finds its verbs devices through the network interfaces, and skips loopback. Where
+// there is nothing else, it alone is shown loopback as an ordinary interface.
 #include <ifaddrs.h>
 #include <net/if.h>
 
 #include "front.h"
+
+atomic_bool loopback_has_no_device;
 
 static bool is_libfabric(const void *caller)
 {
@@ -11,16 +13,11 @@ static bool is_libfabric(const void *caller)
 	return dladdr(caller, &library) && library.dli_fname && strstr(library.dli_fname, "libfabric");
 }
 
-// The first entry has to stay where it is, to be freed. So the contents move instead.
-static void move_to_end(struct ifaddrs *entry)
+static struct ifaddrs *find_ipv4(struct ifaddrs *entry, unsigned flags)
 {
-	for (struct ifaddrs *next; (next = entry->ifa_next); entry = next) {
-		struct ifaddrs moving = *entry;
-		*entry = *next;
-		moving.ifa_next = next->ifa_next;
-		entry->ifa_next = next;
-		*next = moving;
-	}
+	while (entry && !(entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET && (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == flags))
+		entry = entry->ifa_next;
+	return entry;
 }
 
 OVERRIDE(int, getifaddrs, struct ifaddrs **list)
@@ -28,13 +25,12 @@ OVERRIDE(int, getifaddrs, struct ifaddrs **list)
 	int result = NEXT(getifaddrs)(list);
 	if (result || !is_libfabric(__builtin_return_address(0)))
 		return result;
-	for (struct ifaddrs *entry = *list; entry; entry = entry->ifa_next) {
-		if (!strcmp(entry->ifa_name, "lo") && entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET) {
-			entry->ifa_name = "lo:iwarp";
-			entry->ifa_flags &= ~IFF_LOOPBACK;
-			move_to_end(entry);
-			break;
-		}
+	// It binds to loopback to mean "any interface", and offers the others only if that finds no device.
+	loopback_has_no_device = find_ipv4(*list, IFF_UP);
+	struct ifaddrs *loopback = find_ipv4(*list, IFF_UP | IFF_LOOPBACK);
+	if (loopback && !loopback_has_no_device) {
+		loopback->ifa_name = "lo:iwarp";
+		loopback->ifa_flags &= ~IFF_LOOPBACK;
 	}
 	return 0;
 }
