@@ -95,6 +95,9 @@ func (r *Receiver) Resume(giveUp bool) (moved bool, err error) {
 	return r.next != before, err
 }
 
+// Taken counts the segments that have had their turn.
+func (r *Receiver) Taken() uint64 { return r.next }
+
 // Partial reports whether the end of the stream would now cut a message short.
 func (r *Receiver) Partial() bool {
 	return r.begun > 0 || r.writing || len(r.early.held) > 0

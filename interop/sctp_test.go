@@ -104,7 +104,7 @@ func TestKernelSCTPGivesUpOnADeadPeer(t *testing.T) {
 	if !inGuest(t) {
 		return
 	}
-	options := cm.Options{SCTP: cm.SCTPOptions{PeerTimeout: 2 * time.Second}}
+	options := cm.Options{PeerTimeout: 2 * time.Second}
 	listener := must(cm.Listen(t.Context(), "sctp://"+freeAddress(ipv4).String(), options))
 	defer listener.Close()
 	device := must(verbs.Open(verbs.DeviceOptions{}))

@@ -1,7 +1,10 @@
 package mpa
 
 import (
+	"errors"
 	"net"
+	"os"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/buffer"
 	"github.com/iwarp/iwarp/internal/socket"
@@ -11,10 +14,11 @@ import (
 
 // Stream is MPA's full operation phase on a connection. Its methods are those of [llp.Stream].
 type Stream struct {
-	conn socket.Conn
+	conn        socket.Conn
+	peerTimeout time.Duration
 
 	decoder Decoder
-	input   *buffer.Buffer // the start of an FPDU, or nil
+	input   *buffer.Slab // the start of an FPDU, or nil
 	seq     uint64
 	deaf    bool // an error was reported, so input is discarded (RFC 5044 8)
 
@@ -27,19 +31,18 @@ type Stream struct {
 
 var _ llp.Stream = (*Stream)(nil)
 
-// NewStream takes over conn, even if it fails, once the start-up frames have been exchanged.
-func NewStream(conn net.Conn, session Session) (*Stream, error) {
-	adopted, err := adopt(conn)
-	if err != nil {
-		return nil, err
-	}
+// NewStream takes over conn, once the start-up frames have been exchanged. Unless peerTimeout is 0,
+// the stream is lost when the peer has answered nothing, or taken nothing, for that long.
+func NewStream(conn net.Conn, session Session, peerTimeout time.Duration) *Stream {
+	adopted := adopt(conn, peerTimeout)
 	return &Stream{
-		conn:    adopted,
-		decoder: Decoder{Format: session.Receive},
-		encoder: Encoder{Format: session.Send},
-		mulpdu:  session.Send.MULPDU(adopted.MSS()),
-		mute:    !session.Initiator,
-	}, nil
+		conn:        adopted,
+		peerTimeout: peerTimeout,
+		decoder:     Decoder{Format: session.Receive},
+		encoder:     Encoder{Format: session.Send},
+		mulpdu:      session.Send.MULPDU(adopted.MSS()),
+		mute:        !session.Initiator,
+	}
 }
 
 // Descriptor is the socket's, or -1 if goroutines drive the connection.
@@ -49,19 +52,24 @@ func (s *Stream) Descriptor() int { return s.conn.Descriptor() }
 func (s *Stream) Notify(ready func()) { s.conn.Notify(ready) }
 
 // CloseWrite sends TCP's FIN.
-func (s *Stream) CloseWrite() error { return lost(s.conn.CloseWrite()) }
+func (s *Stream) CloseWrite() error { return s.lost(s.conn.CloseWrite()) }
 
 // Close closes the socket, with a reset if abort is set.
 func (s *Stream) Close(abort bool) {
 	s.conn.Close(abort)
-	buffer.Release(&s.input)
+	buffer.Drop(&s.input)
 	s.batch.reset()
 }
 
 // lost reports a socket's error, if there is one, as MPA's error 1 (RFC 5044 8).
-func lost(err error) error {
+func (s *Stream) lost(err error) error {
 	if err == nil {
 		return nil
+	}
+	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() && s.peerTimeout > 0 {
+		return &lostError{rule.ConnectionLost.Errorf(
+			"the TCP connection was lost: the peer answered nothing, or read nothing, for the PeerTimeout of %v", s.peerTimeout),
+			errors.Join(err, os.ErrDeadlineExceeded)}
 	}
 	return &lostError{rule.ConnectionLost.Errorf("the TCP connection was lost: %v", err), err}
 }

@@ -11,25 +11,25 @@ import (
 
 // Receive reads the socket once and passes sink each FPDU that is then whole and verified.
 func (s *Stream) Receive(sink llp.Sink) (int, error) {
-	if s.input == nil {
-		s.input = buffer.Get()
+	var held []byte
+	if s.input != nil {
+		held = s.input.Bytes
 	}
-	held := s.input.Bytes
-	n, err := s.conn.Read(held[len(held):buffer.Size])
+	// The large buffer is only for this call, or each peer that stops inside an FPDU would hold one.
+	space := buffer.Get()
+	n, err := s.conn.Read(space.Bytes[len(held):buffer.Size])
 	switch {
 	case err != nil:
 		err = s.endOfInput(err, len(held))
 	case n > 0 && !s.deaf:
 		var rest []byte
-		rest, err = s.deliver(held[:len(held)+n], sink)
-		if len(rest) == len(held)+n {
-			s.input.Bytes = rest
-		} else {
-			s.input.Bytes = append(held[:0], rest...)
-		}
+		rest, err = s.deliver(append(space.Bytes, held...)[:len(held)+n], sink)
+		buffer.Drop(&s.input)
+		s.input = buffer.Keep(0, rest)
 	}
-	if s.deaf = s.deaf || err != nil; s.deaf || len(s.input.Bytes) == 0 {
-		buffer.Release(&s.input)
+	buffer.Release(&space)
+	if s.deaf = s.deaf || err != nil; s.deaf {
+		buffer.Drop(&s.input)
 	}
 	return n, err
 }
@@ -57,7 +57,7 @@ func (s *Stream) endOfInput(err error, held int) error {
 	case s.deaf:
 		return io.EOF
 	case !errors.Is(err, io.EOF):
-		return lost(err)
+		return s.lost(err)
 	case held > 0:
 		return rule.ClosedMidway.Errorf("peer closed the connection %d bytes into an FPDU", held)
 	default:

@@ -90,5 +90,5 @@ func (s *Stream) Flush() (drained bool, err error) {
 		return true, nil
 	}
 	s.blocked = !drained
-	return drained, lost(err)
+	return drained, s.lost(err)
 }

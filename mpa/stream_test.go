@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
@@ -24,10 +25,7 @@ type piped struct {
 
 func newPiped(t *testing.T, format mpa.Format, initiator bool) *piped {
 	near, far := net.Pipe()
-	stream, err := mpa.NewStream(near, mpa.Session{Params: llp.Params{Initiator: initiator}, Send: format, Receive: format})
-	if err != nil {
-		t.Fatal(err)
-	}
+	stream := mpa.NewStream(near, mpa.Session{Params: llp.Params{Initiator: initiator}, Send: format, Receive: format}, time.Minute)
 	stream.Notify(func() {})
 	t.Cleanup(func() { stream.Close(false) })
 	return &piped{Stream: stream, far: far}

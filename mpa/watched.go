@@ -2,6 +2,7 @@ package mpa
 
 import (
 	"net"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/socket"
 )
@@ -29,17 +30,11 @@ type watched struct {
 	watcher Watcher
 }
 
-func adopt(outer net.Conn) (socket.Conn, error) {
-	wrapper, ok := outer.(Watched)
-	if !ok {
-		return socket.Adopt(outer)
+func adopt(outer net.Conn, peerTimeout time.Duration) socket.Conn {
+	if wrapper, ok := outer.(Watched); ok {
+		return &watched{adopt(wrapper.NetConn(), peerTimeout), wrapper.Watcher()}
 	}
-	conn, err := adopt(wrapper.NetConn())
-	if err != nil {
-		wrapper.Watcher().Close(false)
-		return nil, err
-	}
-	return &watched{conn, wrapper.Watcher()}, nil
+	return socket.Adopt(outer, peerTimeout)
 }
 
 func (w *watched) Read(p []byte) (int, error) {

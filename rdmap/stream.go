@@ -49,6 +49,7 @@ type Stream struct {
 	sentExtended bool // any message of RFC 7306
 	ownBytes     [ReadRequestSize]byte
 	ownSpan      [1]ddp.Span
+	batches      uint64
 	wantsWrite   bool
 	writeClosed  bool
 
@@ -138,6 +139,9 @@ func (s *Stream) PeerTerminate() *Terminate { return s.peerTerminate }
 
 // OwnTerminate is the Terminate with which this end answered a failure, or nil.
 func (s *Stream) OwnTerminate() *Terminate { return s.ownTerminate }
+
+// Activity grows with each whole segment that arrives and each batch that leaves.
+func (s *Stream) Activity() uint64 { return s.receiver.Taken() + s.batches }
 
 // AwaitsRTR reports that the peer has yet to send the agreed ready-to-receive message.
 func (s *Stream) AwaitsRTR() bool { return s.params.RTR != 0 && !s.params.Initiator && !s.heard }

@@ -38,6 +38,7 @@ func (s *Stream) Transmit() (moved bool) {
 	}
 	moved, full, err := s.fill()
 	if moved {
+		s.batches++
 		s.push()
 	}
 	switch {

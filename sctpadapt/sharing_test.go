@@ -191,7 +191,7 @@ func TestLossOnOneStreamDoesNotHoldUpAnother(t *testing.T) {
 }
 
 func TestDeadPeerEndsInAFlush(t *testing.T) {
-	s := newSite(t, overUDP, cm.Options{SCTP: cm.SCTPOptions{PeerTimeout: 2 * time.Second}})
+	s := newSite(t, overUDP, cm.Options{PeerTimeout: 2 * time.Second})
 	var dead atomic.Bool
 	s.overLink(lossy.Faults{Drop: func([]byte, bool) bool { return dead.Load() }})
 	client, server := s.connect()

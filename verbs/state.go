@@ -68,6 +68,14 @@ func (qp *QP) Err() error {
 	return qp.stream.Err()
 }
 
+// Activity is a count that grows while whole segments pass in either direction, those of the
+// peer's Writes and Reads too. A server finds its idle clients by it.
+func (qp *QP) Activity() uint64 {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	return qp.stream.Activity()
+}
+
 // Params is what the start-up negotiated, or the zero value while the QP is idle.
 func (qp *QP) Params() llp.Params {
 	qp.mu.Lock()

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +21,8 @@ type serveCommand struct {
 	addresses      []string
 	http           string
 	maxConnections int
+	maxMemory      int
+	idleTimeout    time.Duration
 	verbose        bool
 	json           *bool
 	mapper         *mapperValue
@@ -44,6 +48,9 @@ It does not authenticate clients, so it listens on loopback unless told otherwis
 	flags.StringArrayVarP(&c.addresses, "listen", "l", []string{defaultAddress}, "listen on `ADDR`; can be repeated")
 	flags.StringVar(&c.http, "http", "", "serve /metrics for Prometheus, and /healthz, on `ADDR`")
 	flags.IntVar(&c.maxConnections, "max-connections", server.DefaultMaxConnections, "reject clients beyond this many at once")
+	c.idleTimeout = server.DefaultIdleTimeout
+	flags.Var((*durationValue)(&c.idleTimeout), "idle-timeout", "end a connection that has been idle for this long")
+	flags.Var((*sizeValue)(&c.maxMemory), "max-memory", "reject benchmarks beyond this much memory in all (default 3GiB)")
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "also log each connection when it starts")
 	c.json = addJSONFlag(c.Command)
 	connect := addConnectFlags(c.Command)
@@ -57,13 +64,19 @@ func (c *serveCommand) run(ctx context.Context, r *rnic) error {
 	if c.maxConnections < 1 {
 		return fmt.Errorf("--max-connections is %d, but must be at least 1", c.maxConnections)
 	}
+	if c.idleTimeout < time.Second {
+		return fmt.Errorf("--idle-timeout is %v, but must be at least 1s", c.idleTimeout)
+	}
+	if c.maxMemory == 0 && c.Flags().Changed("max-memory") {
+		return errors.New("--max-memory is 0, but must be at least 1")
+	}
 	level := slog.LevelInfo
 	if c.verbose {
 		level = slog.LevelDebug
 	}
 	logger := newLogger(c.Command, level)
 	r.options.Logger = logger
-	config := server.Config{Logger: logger, MaxConnections: c.maxConnections}
+	config := server.Config{Logger: logger, MaxConnections: c.maxConnections, MaxMemory: int64(c.maxMemory), IdleTimeout: c.idleTimeout}
 	var web *monitor
 	if c.Flags().Changed("http") {
 		counts := metrics.New(c.maxConnections)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -147,7 +148,7 @@ func TestServerRefusesARunWhileOthersHoldItsMemory(t *testing.T) {
 	device := must(verbs.Open(verbs.DeviceOptions{}))
 	listener := must(cm.Listen(t.Context(), "127.0.0.1:0", cm.Options{}))
 	defer listener.Close()
-	server := Server{memory: serverMemory - 1<<20}
+	server := Server{memory: DefaultServerMemory - 1<<20}
 	go func() {
 		for range 2 {
 			go server.Serve(t.Context(), device, must(listener.Next(t.Context())), func(*cm.Conn) {}) //nolint:errcheck // the client hears of it
@@ -155,11 +156,23 @@ func TestServerRefusesARunWhileOthersHoldItsMemory(t *testing.T) {
 	}()
 	c := Config{Op: Write, Mode: Latency, Wait: Poll, Size: 1 << 20, Duration: 1}
 	_, err := Run(t.Context(), device, listener.Addr().String(), cm.Options{}, c)
-	if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || string(rejected.PrivateData) != errBusy.Error() {
+	if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || !strings.Contains(string(rejected.PrivateData), "in use by other runs") {
 		t.Errorf("a large run gave %v", err)
 	}
 	c.Size = 1
 	if _, err := Run(t.Context(), device, listener.Addr().String(), cm.Options{}, c); err != nil {
 		t.Errorf("a small run gave %v", err)
+	}
+}
+
+func TestAFullRunRejectsAFurtherConnection(t *testing.T) {
+	device, address := startServer(t)
+	e := must(newEndpoint(device, must(Config{Op: Write, Mode: Bandwidth, Wait: Event, Size: 8, Duration: 1}.Resolved())))
+	defer e.close()
+	options := cm.Options{PrivateData: encode(newHello(&e.Config))}
+	must(cm.Dial(t.Context(), address, must(e.addQP()), options))
+	_, err := cm.Dial(t.Context(), address, must(e.addQP()), options)
+	if rejected, ok := errors.AsType[*cm.RejectedError](err); !ok || !strings.Contains(string(rejected.PrivateData), "all its connections") {
+		t.Errorf("the second connection of a run of one gave %v", err)
 	}
 }

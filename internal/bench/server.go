@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,19 +15,21 @@ import (
 // Server answers benchmark clients. The QPs of one run share a PD, which no other run has.
 // The zero value is ready.
 type Server struct {
+	// MaxMemory limits all runs together, [DefaultServerMemory] if 0.
+	MaxMemory int64
+
 	mu      sync.Mutex
 	joining map[hello]*session
 	memory  int64 // that the runs hold
 }
 
-// serverMemory limits all runs together, and leaves room for the largest.
-const serverMemory = MaxMemory + 1<<30
-
-var errBusy = errors.New("the server's memory for benchmarks is in use by other runs; try later, or lower the size, depth or QPs")
+// DefaultServerMemory leaves room for the largest run.
+const DefaultServerMemory = MaxMemory + 1<<30
 
 // session is a run at the server. It belongs to the Serve call of its first connection.
 type session struct {
 	joins chan join
+	full  chan struct{} // closed when all its QPs have joined
 	done  chan struct{}
 	err   error
 }
@@ -53,6 +56,8 @@ func (s *Server) Serve(ctx context.Context, device *verbs.Device, request *cm.Re
 	case run.joins <- join{request, established}:
 		<-run.done
 		return run.err
+	case <-run.full:
+		return reject(ctx, request, errors.New("that run has all its connections"))
 	case <-run.done:
 		return reject(ctx, request, errors.New("that run is over"))
 	}
@@ -71,7 +76,7 @@ func (s *Server) find(h hello) (run *session, first bool) {
 	if s.joining == nil {
 		s.joining = map[hello]*session{}
 	}
-	s.joining[h] = &session{joins: make(chan join), done: make(chan struct{})}
+	s.joining[h] = &session{joins: make(chan join), full: make(chan struct{}), done: make(chan struct{})}
 	return s.joining[h], true
 }
 
@@ -82,14 +87,17 @@ func (s *Server) forget(h hello) {
 }
 
 // reserve takes memory for a run, or with a negative size returns it.
-func (s *Server) reserve(size int64) bool {
+func (s *Server) reserve(size int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.memory+size > serverMemory {
-		return false
+	switch limit := cmp.Or(s.MaxMemory, DefaultServerMemory); {
+	case size > limit:
+		return fmt.Errorf("the run needs %d MiB, but the server's --max-memory is %d MiB; lower the size, depth or QPs", size>>20, limit>>20)
+	case s.memory+size > limit:
+		return errors.New("the server's memory for benchmarks is in use by other runs; try later, or lower the size, depth or QPs")
 	}
 	s.memory += size
-	return true
+	return nil
 }
 
 func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *session, next join) (err error) {
@@ -98,10 +106,10 @@ func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *s
 	if err != nil {
 		return reject(ctx, next.request, err)
 	}
-	if !s.reserve(config.footprint()) {
-		return reject(ctx, next.request, errBusy)
+	if err := s.reserve(config.footprint()); err != nil {
+		return reject(ctx, next.request, err)
 	}
-	defer s.reserve(-config.footprint())
+	defer func() { _ = s.reserve(-config.footprint()) }()
 	e, err := newEndpoint(device, config)
 	if err != nil {
 		return reject(ctx, next.request, err)
@@ -113,6 +121,7 @@ func (s *Server) host(ctx context.Context, device *verbs.Device, h hello, run *s
 			return err
 		}
 		if len(e.qps) == e.QPs {
+			close(run.full)
 			break
 		}
 		select {

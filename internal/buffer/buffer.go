@@ -1,4 +1,5 @@
-// Package buffer lends large I/O buffers, so that an idle connection holds none.
+// Package buffer lends I/O buffers: large ones for the length of a call, and slabs that fit what
+// has to wait for the peer. An idle connection holds none.
 package buffer
 
 import "sync"

@@ -10,7 +10,7 @@ const minShift = 7
 
 var slabs [32]sync.Pool
 
-// Slab is a borrowed buffer for one chunk or packet.
+// Slab is a borrowed buffer of less than twice the size that was asked for.
 type Slab struct{ Bytes []byte }
 
 // GetSlab borrows an empty buffer with room for size bytes.
@@ -26,4 +26,29 @@ func GetSlab(size int) *Slab {
 func (b *Slab) Release() {
 	b.Bytes = b.Bytes[:0]
 	slabs[bits.Len(uint(cap(b.Bytes)))-1].Put(b)
+}
+
+// Keep copies pieces, less their first skip bytes, into a slab. It gives nil if that leaves nothing.
+func Keep(skip int, pieces ...[]byte) *Slab {
+	size := -skip
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	if size <= 0 {
+		return nil
+	}
+	b := GetSlab(size)
+	for _, piece := range pieces {
+		b.Bytes = append(b.Bytes, piece[min(skip, len(piece)):]...)
+		skip = max(0, skip-len(piece))
+	}
+	return b
+}
+
+// Drop returns *b, if there is one, and forgets it.
+func Drop(b **Slab) {
+	if *b != nil {
+		(*b).Release()
+		*b = nil
+	}
 }

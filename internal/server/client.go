@@ -17,12 +17,13 @@ type client struct {
 	request  *cm.Request
 	service  string
 	accepted bool
+	unwatch  func()
 	start    time.Time
 	facts    []slog.Attr
 }
 
 func (s *server) newClient(request *cm.Request, service string) *client {
-	c := &client{server: s, request: request, service: service, start: time.Now()}
+	c := &client{server: s, request: request, service: service, start: time.Now(), unwatch: func() {}}
 	s.observer.Requested(service)
 	c.note(slog.String("peer", request.RemoteAddr.String()), slog.String("service", service))
 	if size := len(request.PrivateData); size > 0 {
@@ -35,7 +36,7 @@ func (c *client) note(facts ...slog.Attr) { c.facts = append(c.facts, facts...) 
 
 func (c *client) established(conn *cm.Conn) {
 	c.note(slog.String("negotiated", conn.String()))
-	c.accepted = true
+	c.accepted, c.unwatch = true, c.server.seats.watch(conn.QP)
 	c.server.observer.Established(conn)
 	c.server.logger.LogAttrs(context.Background(), slog.LevelDebug, "connection accepted", c.facts...)
 }

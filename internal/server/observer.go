@@ -44,7 +44,7 @@ type End struct {
 
 // Services names the protocols that a server speaks.
 func Services() (names []string) {
-	for _, s := range newServices() {
+	for _, s := range newServices(0) {
 		names = append(names, s.name)
 	}
 	return names

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/bench"
 	"github.com/iwarp/iwarp/internal/text"
@@ -20,6 +21,9 @@ import (
 // DefaultMaxConnections is enough for the largest benchmark, and as much again.
 const DefaultMaxConnections = 2 * bench.MaxQPs
 
+// DefaultIdleTimeout is the default of [Config].IdleTimeout.
+const DefaultIdleTimeout = time.Minute
+
 // Config configures a server. The zero value logs nothing.
 type Config struct {
 	// Logger gets one line for each connection, when it ends.
@@ -27,6 +31,11 @@ type Config struct {
 	// MaxConnections is how many are served at once, [DefaultMaxConnections] if 0. Further
 	// ones are rejected.
 	MaxConnections int
+	// IdleTimeout ends a connection on which no whole segment has passed for that long,
+	// [DefaultIdleTimeout] if 0. After a sixth of it, a new client that finds no seat ends it too.
+	IdleTimeout time.Duration
+	// MaxMemory is the bytes that all benchmarks share, [bench.DefaultServerMemory] if 0.
+	MaxMemory int64
 	// Observer may be nil.
 	Observer Observer
 }
@@ -36,7 +45,7 @@ type server struct {
 	logger   *slog.Logger
 	observer Observer
 	services []service
-	seats    chan struct{}
+	seats    *seats
 	running  sync.WaitGroup
 }
 
@@ -44,8 +53,9 @@ type server struct {
 // the connections, and returns with nothing left on the device.
 func Serve(ctx context.Context, device *verbs.Device, config Config, listeners ...*cm.Listener) {
 	s := &server{
-		device: device, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), services: newServices(),
-		seats: make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)), observer: cmp.Or[Observer](config.Observer, nobody{}),
+		device: device, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), observer: cmp.Or[Observer](config.Observer, nobody{}),
+		services: newServices(config.MaxMemory),
+		seats:    newSeats(cmp.Or(config.MaxConnections, DefaultMaxConnections), cmp.Or(config.IdleTimeout, DefaultIdleTimeout)),
 	}
 	for _, listener := range listeners {
 		s.running.Go(func() { s.acceptLoop(ctx, listener) })
@@ -69,12 +79,12 @@ func (s *server) answer(ctx context.Context, request *cm.Request) {
 	service := s.services[slices.IndexFunc(s.services, func(s service) bool { return s.claims(request.PrivateData) })]
 	c := s.newClient(request, service.name)
 	var err error
-	select {
-	case s.seats <- struct{}{}:
+	if s.seats.take(ctx) {
 		err = service.serve(ctx, s.device, c)
-		<-s.seats
-	default:
-		err = fmt.Errorf("the server is at its limit of %s; try later, or raise its --max-connections", text.Count(cap(s.seats), "connection"))
+		c.unwatch()
+		s.seats.leave()
+	} else {
+		err = fmt.Errorf("the server is at its limit of %s; try later, or raise its --max-connections", text.Count(cap(s.seats.taken), "connection"))
 		err = errors.Join(err, request.Reject(ctx, cm.Answer{PrivateData: []byte(err.Error())}))
 	}
 	c.ended(ctx, err)

@@ -150,7 +150,7 @@ func TestAClientCannotReachAnothersMemory(t *testing.T) {
 		t.Cleanup(func() { _ = e.Close() })
 		conn := must(cm.Dial(t.Context(), d.addresses[0], e.QP, cm.Options{PrivateData: privateData}))
 		if reply := conn.PrivateData; len(reply) > 0 {
-			must(binary.Decode(reply[len(reply)-binary.Size(theirs):], binary.BigEndian, &theirs))
+			must(binary.Decode(reply[len(reply)-binary.Size(theirs)-binary.Size(uint32(0)):], binary.BigEndian, &theirs)) // the window follows it
 		}
 		sink := must(e.Register(8, verbs.AccessLocalWrite))
 		return e.Do(t.Context(), verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{sink.SGE()}, Remote: theirs})

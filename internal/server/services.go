@@ -21,8 +21,8 @@ type service struct {
 }
 
 // newServices lists the services. The first that claims a client gets it.
-func newServices() []service {
-	benchmarks, conformance := new(bench.Server), new(agent.Agent)
+func newServices(memory int64) []service {
+	benchmarks, conformance := &bench.Server{MaxMemory: memory}, new(agent.Agent)
 	return []service{
 		{"bench", bench.Claims, func(ctx context.Context, device *verbs.Device, c *client) error {
 			return benchmarks.Serve(ctx, device, c.request, c.established)

@@ -1,32 +1,36 @@
 package socket
 
 import (
-	"fmt"
+	"math"
 	"net"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // adoptTCP takes a bare socket out of Go's network poller, where every packet would wake a
-// thread even while the application polls.
-func adoptTCP(conn net.Conn, tcp *net.TCPConn) (Conn, error) {
-	if peer, ok := tcp.RemoteAddr().(*net.TCPAddr); ok && peer.IP.IsLoopback() {
-		// Pacing only slows loopback down. Failure costs speed and nothing else.
-		_ = control(tcp, func(fd int) error {
-			return unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
-		})
-	}
-	if conn != net.Conn(tcp) {
-		return newPumped(conn, tcp), nil
-	}
-	direct := new(direct)
-	err := control(tcp, func(fd int) (err error) {
-		direct.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+// thread even while the application polls. Without a descriptor to spare for that, it stays there.
+func adoptTCP(conn net.Conn, tcp *net.TCPConn, peerTimeout time.Duration) Conn {
+	peer, _ := tcp.RemoteAddr().(*net.TCPAddr)
+	direct := &direct{fd: -1}
+	_ = control(tcp, func(fd int) (err error) {
+		if peer != nil && peer.IP.IsLoopback() {
+			// Pacing only slows loopback down. Failure costs speed and nothing else.
+			_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+		}
+		// Keep-alive stops while data is unacknowledged or the window is closed; this covers both.
+		milliseconds := int(min(peerTimeout.Milliseconds(), math.MaxInt32))
+		if milliseconds > 0 && unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, milliseconds) == nil {
+			peerTimeout = 0
+		}
+		if conn == net.Conn(tcp) {
+			direct.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		}
 		return err
 	})
-	_ = tcp.Close()
-	if err != nil {
-		return nil, fmt.Errorf("take over the socket: %w", err)
+	if direct.fd < 0 {
+		return newPumped(conn, tcp, peerTimeout)
 	}
-	return direct, nil
+	_ = tcp.Close()
+	return direct
 }

@@ -2,6 +2,11 @@
 
 package socket
 
-import "net"
+import (
+	"net"
+	"time"
+)
 
-func adoptTCP(conn net.Conn, tcp *net.TCPConn) (Conn, error) { return newPumped(conn, tcp), nil }
+func adoptTCP(conn net.Conn, tcp *net.TCPConn, peerTimeout time.Duration) Conn {
+	return newPumped(conn, tcp, peerTimeout)
+}

@@ -14,7 +14,7 @@ import (
 type direct struct {
 	fd      int
 	vectors []unix.Iovec
-	backlog *buffer.Buffer
+	backlog *buffer.Slab
 	sent    int // of backlog
 }
 
@@ -35,15 +35,7 @@ func (d *direct) Write(pieces [][]byte) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	for _, piece := range pieces {
-		if n < len(piece) {
-			if d.backlog == nil {
-				d.backlog, d.sent = buffer.Get(), 0
-			}
-			d.backlog.Bytes = append(d.backlog.Bytes, piece[n:]...)
-		}
-		n = max(0, n-len(piece))
-	}
+	d.backlog, d.sent = buffer.Keep(n, pieces...), 0
 	return d.backlog == nil, nil
 }
 
@@ -53,7 +45,7 @@ func (d *direct) Flush() (bool, error) {
 	}
 	n, err := d.send([][]byte{d.backlog.Bytes[d.sent:]})
 	if d.sent += n; d.sent == len(d.backlog.Bytes) {
-		buffer.Release(&d.backlog)
+		buffer.Drop(&d.backlog)
 	}
 	return d.backlog == nil, err
 }
@@ -100,5 +92,5 @@ func (d *direct) Close(abort bool) {
 	}
 	_ = unix.Close(d.fd)
 	d.fd = -1
-	buffer.Release(&d.backlog)
+	buffer.Drop(&d.backlog)
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/buffer"
 )
@@ -16,19 +18,21 @@ const pumpReadSize = 16 << 10
 type pumped struct {
 	conn net.Conn
 	tcp  *net.TCPConn // beneath conn, or nil
+	// patience is how long a write may make no progress; 0 if the system sees to that.
+	patience time.Duration
 
 	mu       sync.Mutex
 	changed  sync.Cond
 	input    []byte
 	readErr  error
-	output   *buffer.Buffer
+	output   *buffer.Slab
 	writeErr error
 	finish   bool // CloseWrite was called
 	closed   bool
 }
 
-func newPumped(conn net.Conn, tcp *net.TCPConn) *pumped {
-	p := &pumped{conn: conn, tcp: tcp}
+func newPumped(conn net.Conn, tcp *net.TCPConn, patience time.Duration) *pumped {
+	p := &pumped{conn: conn, tcp: tcp, patience: patience}
 	p.changed.L = &p.mu
 	return p
 }
@@ -72,18 +76,30 @@ func (p *pumped) readLoop(ready func()) {
 }
 
 func (p *pumped) writeLoop(ready func()) {
-	var output *buffer.Buffer
+	var output *buffer.Slab
 	for p.await(func() bool { output = p.output; return output != nil || p.finish }) {
 		if output == nil {
 			p.halfClose()
 			return
 		}
-		_, err := p.conn.Write(output.Bytes)
+		err := p.write(output.Bytes)
 		p.change(func() {
-			buffer.Release(&p.output)
+			buffer.Drop(&p.output)
 			p.writeErr = err
 		})
 		ready()
+	}
+}
+
+func (p *pumped) write(b []byte) error {
+	for {
+		if p.patience > 0 {
+			_ = p.conn.SetWriteDeadline(time.Now().Add(p.patience)) // not every net.Conn has deadlines
+		}
+		n, err := p.conn.Write(b)
+		if b = b[n:]; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
 	}
 }
 
@@ -109,12 +125,8 @@ func (p *pumped) Read(dst []byte) (n int, err error) {
 
 func (p *pumped) Write(pieces [][]byte) (drained bool, err error) {
 	p.change(func() {
-		if err = p.writeErr; err != nil {
-			return
-		}
-		p.output = buffer.Get()
-		for _, piece := range pieces {
-			p.output.Bytes = append(p.output.Bytes, piece...)
+		if err = p.writeErr; err == nil {
+			p.output = buffer.Keep(0, pieces...)
 		}
 	})
 	return false, err

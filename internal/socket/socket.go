@@ -28,16 +28,29 @@ type Conn interface {
 // assumedMSS serves where TCP does not tell: an Ethernet packet less IPv6, TCP and timestamps.
 const assumedMSS = 1500 - 40 - 20 - 12
 
-// Adopt takes conn over, also when it fails.
-func Adopt(conn net.Conn) (Conn, error) {
-	// Not every net.Conn has deadlines, and the next call reports one that is broken.
+// keepAliveProbes go unanswered, in the second half of a peer's time, before it is given up.
+const keepAliveProbes = 5
+
+// Adopt takes conn over. Unless peerTimeout is 0, the connection fails once the peer has answered
+// nothing for that long, or has taken none of the bytes that wait for it.
+func Adopt(conn net.Conn, peerTimeout time.Duration) Conn {
+	// Errors are passed over: not every net.Conn has these settings, and the next call reports
+	// one that is broken.
 	_ = conn.SetDeadline(time.Time{})
-	if tcp, ok := innermost(conn).(*net.TCPConn); ok {
-		// RFC 5044 5.1: without Nagle's delay, segments tend to start with an FPDU.
-		_ = tcp.SetNoDelay(true)
-		return adoptTCP(conn, tcp)
+	tcp, ok := innermost(conn).(*net.TCPConn)
+	if !ok {
+		return newPumped(conn, nil, peerTimeout)
 	}
-	return newPumped(conn, nil), nil
+	// RFC 5044 5.1: without Nagle's delay, segments tend to start with an FPDU.
+	_ = tcp.SetNoDelay(true)
+	// An application's linger time would make a graceful close block, or lose its last bytes.
+	_ = tcp.SetLinger(-1)
+	if peerTimeout > 0 {
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
+			Enable: true, Idle: peerTimeout / 2, Interval: peerTimeout / 2 / keepAliveProbes, Count: keepAliveProbes,
+		})
+	}
+	return adoptTCP(conn, tcp, peerTimeout)
 }
 
 // innermost looks through wrappers such as TLS.

@@ -29,6 +29,8 @@ type Peer struct {
 // Conn describes an established connection.
 type Conn struct {
 	Peer
+	// QP is the one that has the connection.
+	QP *verbs.QP
 	// Params has the Read depths in force, and the ready-to-receive message.
 	llp.Params
 	// Transport is [TCP], [SCTP] or [SCTPUDP].
@@ -65,12 +67,18 @@ func (c *Conn) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// start hands lower to the QP, or closes it. A disagreement then ends the connection at once.
+// start hands lower to the QP, or closes it, with RFC 6581 after a Terminate (9.3). A disagreement
+// then ends the connection at once.
 func (c *Conn) start(lower llp.Stream, qp *verbs.QP, options *Options, disagreement error) (*Conn, error) {
 	if err := qp.Start(lower, c.Params, options.ReadyTimeout); err != nil {
-		lower.Close(true)
+		if c.Terms == nil {
+			lower.Close(true)
+		} else {
+			sendFailure(lower)
+		}
 		return nil, err
 	}
+	c.QP = qp
 	if disagreement != nil {
 		qp.Terminate(disagreement)
 		return nil, disagreement

@@ -21,6 +21,7 @@ type Listener struct {
 	options  Options
 	requests chan *Request
 	backlog  chan struct{}
+	failing  bool // the last accept failed, and the log has heard of that
 
 	closing context.Context //nolint:containedctx // the listener's lifetime
 	close   context.CancelFunc
@@ -71,9 +72,12 @@ func (l *Listener) Close() error {
 // goOn reports whether to accept again, after an accept that gave err.
 func (l *Listener) goOn(err error) bool {
 	if err != nil && l.closing.Err() == nil {
-		l.options.Logger.Warn("cannot accept a connection", "error", err)
+		if !l.failing {
+			l.options.Logger.Warn("cannot accept a connection", "error", err)
+		}
 		time.Sleep(acceptPause)
 	}
+	l.failing = err != nil
 	return l.closing.Err() == nil
 }
 

@@ -20,6 +20,8 @@ const (
 	DefaultDepth   = 32
 	DefaultTimeout = 10 * time.Second
 	DefaultBacklog = 1024
+	// DefaultPeerTimeout is for TCP; SCTP has [sctpadapt.DefaultPeerTimeout].
+	DefaultPeerTimeout = 30 * time.Second
 )
 
 // MaxDepth is the greatest Read depth that the start-up frames can express.
@@ -66,13 +68,19 @@ type Options struct {
 	// reject. A responder waits RequestTimeout for the request, and after accepting waits
 	// ReadyTimeout for the ready-to-receive message.
 	ConnectTimeout, ReplyTimeout, RequestTimeout, ReadyTimeout time.Duration
+	// PeerTimeout is how long the peer of an established connection may answer nothing, or over
+	// TCP read nothing of what waits for it, before the connection is lost. Probes cover idle times,
+	// so a live peer may be idle for ever. 0 is [DefaultPeerTimeout]. Raise it for a peer that
+	// stops in a debugger.
+	PeerTimeout time.Duration
 
 	// SCTP tunes the associations of sctp:// and sctp+udp://. There NoCRC and Markers have no
 	// effect, Revision 1 means without RFC 6581, and 0 means 2.
 	SCTP SCTPOptions
 
 	// Backlog is how many requests a listener reads ahead of [Listener.Next], [DefaultBacklog]
-	// if 0. Further clients wait in the system's own queue, or over SCTP are turned away.
+	// if 0. Further clients wait in the system's own queue, or over SCTP are turned away. A TCP client
+	// that has sent no request in a tenth of the RequestTimeout gives its place to one that waits.
 	Backlog int
 	// Logger hears of the clients that a listener drops before they become a [Request].
 	Logger *slog.Logger
@@ -112,7 +120,7 @@ func (o Options) resolved() (Options, error) {
 	}
 	o.Backlog = cmp.Or(o.Backlog, DefaultBacklog)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	return o, cmp.Or(o.Depths.check(), o.SCTP.check())
+	return o, cmp.Or(o.Depths.check(), o.checkSCTP())
 }
 
 func (d *Depths) check() error {

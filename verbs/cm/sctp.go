@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"strconv"
-	"time"
 
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -20,9 +19,6 @@ type SCTPOptions struct {
 	// Streams is how many connections an association can carry, [sctpadapt.DefaultStreams] if 0.
 	// The lower of the two ends' values counts. Dial makes another association when it is full.
 	Streams int
-	// PeerTimeout is how long a peer may leave data and heartbeats unanswered before its
-	// connections fail, [sctpadapt.DefaultPeerTimeout] if 0.
-	PeerTimeout time.Duration
 	// MTU is the size of the largest UDP payload that sctp+udp:// sends: [udpsctp.DefaultMTU] if
 	// 0, or [udpsctp.LoopbackMTU] on loopback.
 	MTU int
@@ -30,9 +26,9 @@ type SCTPOptions struct {
 	MaxAssociations int
 }
 
-func (o *SCTPOptions) check() error {
-	if o.MaxAssociations < 0 {
-		return invalid("MaxAssociations is %d, but cannot be negative", o.MaxAssociations)
+func (o *Options) checkSCTP() error {
+	if o.SCTP.MaxAssociations < 0 {
+		return invalid("MaxAssociations is %d, but cannot be negative", o.SCTP.MaxAssociations)
 	}
 	if err := o.udpConfig().Check(); err != nil {
 		return invalid("%v", err)
@@ -40,18 +36,12 @@ func (o *SCTPOptions) check() error {
 	return nil
 }
 
-func (o *SCTPOptions) udpConfig() udpsctp.Config {
-	return udpsctp.Config{Streams: o.Streams, PeerTimeout: o.PeerTimeout, MTU: o.MTU}
-}
-
 func (o *Options) udpConfig() udpsctp.Config {
-	config := o.SCTP.udpConfig()
-	config.Source, config.Control = o.Source, o.control
-	return config
+	return udpsctp.Config{Streams: o.SCTP.Streams, PeerTimeout: o.PeerTimeout, MTU: o.SCTP.MTU, Source: o.Source, Control: o.control}
 }
 
 func (o *Options) kernelConfig(a address) kernelsctp.Config {
-	return kernelsctp.Config{Streams: o.SCTP.Streams, PeerTimeout: o.SCTP.PeerTimeout, UDPPort: a.udpPort, Source: o.Source, Control: o.Control}
+	return kernelsctp.Config{Streams: o.SCTP.Streams, PeerTimeout: o.PeerTimeout, UDPPort: a.udpPort, Source: o.Source, Control: o.Control}
 }
 
 // overSCTP is the adaptation layer on one of its back ends.

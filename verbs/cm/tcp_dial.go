@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,10 +131,7 @@ func peerOf(conn net.Conn, frame *mpa.Frame) Peer {
 
 // startMPA hands socket to the QP, or closes it.
 func startMPA(socket net.Conn, qp *verbs.QP, peer Peer, session mpa.Session, options *Options, disagreement error) (*Conn, error) {
-	stream, err := mpa.NewStream(socket, session)
-	if err != nil {
-		return nil, err
-	}
+	stream := mpa.NewStream(socket, session, cmp.Or(options.PeerTimeout, DefaultPeerTimeout))
 	conn := &Conn{
 		Peer: peer, Params: session.Params, Transport: TCP, Revision: int(session.Revision), CRC: session.Send.CRC,
 		SendMarkers: session.Send.Markers, ReceiveMarkers: session.Receive.Markers,

@@ -3,9 +3,13 @@ package cm
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/mpa"
@@ -24,31 +28,84 @@ func (overTCP) listen(ctx context.Context, at address, l *Listener) (port, error
 	return socket, err
 }
 
+// graceShare is the part of the RequestTimeout for which a client's place in the backlog is safe.
+const graceShare = 10
+
 // acceptTCP reads the clients' requests side by side, so that a slow or silent one holds up no
 // other. Beyond the backlog, they wait in the system's queue.
 func (l *Listener) acceptTCP(listener net.Listener) {
+	// The clients whose grace is over receive from crowded, the oldest first.
+	crowded := make(chan struct{})
 	for {
-		select {
-		case l.backlog <- struct{}{}:
-		case <-l.closing.Done():
-			return
-		}
 		socket, err := listener.Accept()
-		l.workers.Go(func() {
-			defer func() { <-l.backlog }()
-			if err != nil {
-				return
+		switch {
+		case err != nil:
+			for evictOne(crowded) { //nolint:revive // they hold the descriptors that have run out
 			}
-			if request, err := readRequest(l.closing, socket, true, &l.options); err == nil {
-				l.offer(request, nil)
-			} else {
-				l.dropped(socket.RemoteAddr(), err)
-			}
-		})
+		case l.makeRoom(crowded):
+			l.workers.Go(func() {
+				l.greet(socket, crowded)
+				<-l.backlog
+			})
+		default:
+			_ = socket.Close()
+		}
 		if !l.goOn(err) {
 			return
 		}
 	}
+}
+
+func evictOne(crowded chan<- struct{}) bool {
+	select {
+	case crowded <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// makeRoom takes a place in the backlog, if need be from a silent client. It fails only when the
+// listener closes.
+func (l *Listener) makeRoom(crowded chan<- struct{}) bool {
+	select {
+	case l.backlog <- struct{}{}:
+		return true
+	default:
+	}
+	for {
+		select {
+		case l.backlog <- struct{}{}:
+			return true
+		case crowded <- struct{}{}:
+			crowded = nil // one is enough
+		case <-l.closing.Done():
+			return false
+		}
+	}
+}
+
+// greet reads a client's request and offers it, unless a newer client needs the place first.
+func (l *Listener) greet(socket net.Conn, crowded <-chan struct{}) {
+	ctx, stop := context.WithCancelCause(l.closing)
+	grace := l.options.RequestTimeout / graceShare
+	timer := time.AfterFunc(grace, func() {
+		select {
+		case <-crowded:
+			stop(fmt.Errorf("no MPA Request came in %v, and other clients are waiting: %w", grace, os.ErrDeadlineExceeded))
+		case <-ctx.Done():
+		}
+	})
+	request, err := readRequest(ctx, socket, true, &l.options)
+	timer.Stop()
+	if errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
+	if stop(nil); err != nil {
+		l.dropped(socket.RemoteAddr(), err)
+		return
+	}
+	l.offer(request, nil)
 }
 
 // Server waits for the initiator's request on a connection that the application has made, and
