@@ -60,6 +60,7 @@ The traffic is hostile and may crash a stack: test only one that is yours to tes
 	flags.BoolVar(&c.list, "list", false, "list the cases, and run none")
 	flags.StringVar(&c.knownFile, "known", "", "failures of the cases in `FILE` do not count")
 	flags.BoolVar(&c.config.Strict, "strict", false, "fail a case for a broken SHOULD too")
+	flags.BoolVar(&c.config.Risky, "risky", false, "against Linux's siw, also run the cases that can crash its kernel")
 	flags.StringVar(&c.junit, "junit", "", "also write the results to `FILE`, as JUnit XML")
 	flags.StringVar(&c.captures, "captures", "", "keep a capture of each failure in `DIR` (default a new temporary one)")
 	flags.Var((*durationValue)(&c.config.Timeout), "timeout", "how long to wait for each answer")
@@ -70,7 +71,6 @@ The traffic is hostile and may crash a stack: test only one that is yours to tes
 	flags.BoolVar(&c.initiator, "initiator", false, "without an address: test our own stack as the initiator")
 	c.json = addJSONFlag(c.Command)
 	c.connect = addConnectFlags(c.Command)
-	_ = flags.MarkHidden("port-mapper") // it exists
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.prepare(args) }
 	return c.Command
 }
@@ -87,8 +87,8 @@ func (c *conformCommand) check(args []string) error {
 		return errors.New("give ADDR to test a responder, or --listen to test an initiator, but not both")
 	case len(args) > 0 && conform.IsName(args[0]):
 		return fmt.Errorf("%q stands where an address belongs; select cases with --case %[1]s", args[0])
-	case flags.Changed("port-mapper"):
-		return errors.New("conform sends only to the address that it is given, so it asks no port mapper; give the real TCP port")
+	case c.connect.mapper.on && len(args) == 0:
+		return errors.New("--port-mapper asks the host of ADDR, so it needs one")
 	case c.config.Timeout == 0 || c.config.Wait == 0:
 		return errors.New("--timeout and --wait must be more than 0")
 	}
@@ -135,7 +135,7 @@ func (c *conformCommand) target(ctx context.Context, r *rnic, args []string) (*c
 		if err != nil {
 			return nil, "", err
 		}
-		target, err := conform.Responder(address)
+		target, err := conform.Responder(address, c.connect.mapper.port)
 		return target, "the responder at " + address, err
 	case c.Flags().Changed("listen"):
 		address, err := completeAddress(c.listen)

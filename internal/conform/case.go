@@ -35,10 +35,12 @@ const (
 	wantsMarkers
 	// wantsNoCRC is a peer that agrees to do without CRCs.
 	wantsNoCRC
+	// notSiw is a peer whose Terminates do not have the layout of Linux's siw. The cases that need it
+	// can crash siw's kernel, and those with notSiwCalling only if siw is the initiator.
+	notSiw
+	notSiwCalling
 	// offersAnyRTR is only a wish, for our own initiator.
 	offersAnyRTR
-	// siwLayout is only learnt: the peer's Terminates have the layout of Linux's siw.
-	siwLayout
 
 	anyPeer need = 0
 )
@@ -97,11 +99,10 @@ func given(needs need, cases ...*Case) []*Case {
 	return cases
 }
 
+func (c *Case) needing(needs need) *Case { return given(needs, c)[0] }
+
 // starts makes a case whose script does the start-up itself, on a session that is only open.
 func starts(r *rule.Rule, name string, needs need, expected string, script func(*session)) *Case {
-	if needs&(atomics|immediates) != 0 {
-		needs |= withAgent
-	}
 	return &Case{ID: path.Dir(r.ID) + "/" + name, Rule: r, Expected: expected, needs: needs, run: script}
 }
 

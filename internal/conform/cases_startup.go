@@ -107,11 +107,13 @@ func frameCases() []*Case {
 			s.proceed()
 		}),
 		starts(rule.WholeFrame, "frame-byte-by-byte", anyPeer, "a frame that arrives a byte at a time is accepted", func(s *session) {
+			s.clientServer()
 			s.write(s.frame(), everyByte(s.frame())...)
 			s.answer()
 			s.proceed()
 		}),
 		starts(rule.WholeFrame, "frame-in-two", anyPeer, "a frame whose private data arrives apart is accepted", func(s *session) {
+			s.clientServer()
 			s.write(s.frame(), mpa.FrameHeaderSize)
 			s.answer()
 			s.proceed()
@@ -183,15 +185,16 @@ func privateDataCases() []*Case {
 			s.ours.PrivateData = nil
 			s.start()
 		}),
-		sized("private-data-odd", 37), sized("private-data-256", 256), sized("private-data-512", llp.MaxPrivateData),
+		sized("private-data-odd", 37), sized("private-data-256", 256),
+		sized("private-data-512", llp.MaxPrivateData).needing(notSiwCalling),
 		starts(rule.PrivateData, "private-data-delivered", responder|withAgent, "the private data reaches the application", func(s *session) {
 			s.fillPrivateData(agent.HelloSize)
 			s.start()
 			s.require(s.advert.Hello == agent.HelloDigest(s.ours.PrivateData), "the application got other bytes")
 		}),
-		badFrame(rule.PrivateDataLength, "private-data-513", "a frame with 513 bytes of private data", withLength(513)),
-		badFrame(rule.PrivateDataLength, "private-data-65535", "a frame with 65535 bytes of private data", withLength(65535)),
-		starts(rule.PrivateDataLength, "private-data-cut-short", overTCP, "a frame that ends before its length says is not accepted", func(s *session) {
+		badFrame(rule.PrivateDataLength, "private-data-513", "a frame with 513 bytes of private data", withLength(513)).needing(notSiwCalling),
+		badFrame(rule.PrivateDataLength, "private-data-65535", "a frame with 65535 bytes of private data", withLength(65535)).needing(notSiwCalling),
+		starts(rule.PrivateDataLength, "private-data-cut-short", overTCP|notSiw, "a frame that ends before its length says is not accepted", func(s *session) {
 			s.write(withLength(100)(s, s.frame())[:mpa.FrameHeaderSize+50])
 			s.wrote(s.tcp.CloseWrite())
 			s.hangsUp()

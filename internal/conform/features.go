@@ -35,5 +35,8 @@ func features() []feature {
 			s.start()
 			s.require(!s.theirs.CRC, "no")
 		}},
+		{notSiw, "the peer seems to be Linux's siw, whose kernel this case can crash; --risky runs it", func(s *session) {
+			s.require(!s.showsSiwLayout(), "no")
+		}},
 	}
 }

@@ -26,6 +26,8 @@ type Config struct {
 	Timeout, Wait time.Duration
 	// Strict makes a broken SHOULD a failure.
 	Strict bool
+	// Risky also runs the cases that are known to crash the peer.
+	Risky bool
 	// These are our side's start-up, in the cases that are about something else. Revision 0 is the
 	// highest that the peer takes.
 	NoCRC, Markers bool
@@ -125,6 +127,12 @@ func (r *Runner) Run(ctx context.Context, c *Case) (Result, error) {
 
 // missing gives the reason to skip a case, and tries each feature when it is first needed.
 func (r *Runner) missing(ctx context.Context, needs need) (reason string, err error) {
+	if needs&notSiwCalling != 0 && r.target.Initiator {
+		needs |= notSiw
+	}
+	if r.Risky || r.target.SCTP {
+		needs &^= notSiw
+	}
 	for _, f := range features() {
 		if needs&f.need != 0 && (r.has|r.lacks)&f.need == 0 {
 			result, err := r.insist(ctx, &Case{Rule: rule.SendDelivered, needs: f.need, run: f.probe})

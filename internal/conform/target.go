@@ -29,13 +29,16 @@ type Target struct {
 	connect func(ctx context.Context, wishes need, indication *uint32) (peer.Transport, error)
 }
 
-// Responder is a stack that listens at the address.
-func Responder(address string) (*Target, error) {
+// Responder is a stack that listens at the address. If mapperPort is not 0, iwpmd is asked there,
+// on the same host, for the real TCP port.
+func Responder(address string, mapperPort uint16) (*Target, error) {
 	to, err := peer.ParseAddress(address)
 	return &Target{SCTP: to.SCTP(), Close: func() error { return nil },
 		connect: func(ctx context.Context, _ need, indication *uint32) (peer.Transport, error) {
 			to := to
-			to.Indication = indication
+			if to.Indication = indication; mapperPort != 0 {
+				to = to.Mapped(ctx, mapperPort)
+			}
 			return to.Dial(ctx)
 		},
 	}, err
@@ -74,7 +77,7 @@ func OwnResponder(ctx context.Context, scheme string, device *verbs.Device, opti
 		listener, err := cm.Listen(ctx, scheme+"://127.0.0.1:0", wished(options, wishes))
 		if err == nil {
 			listeners = append(listeners, listener)
-			targets[wishes], err = Responder(listener.Addr().String())
+			targets[wishes], err = Responder(listener.Addr().String(), 0)
 		}
 		if err != nil {
 			for _, listener := range listeners {

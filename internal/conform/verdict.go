@@ -242,14 +242,17 @@ func (s *session) judge(e peer.Event, a allowed) peer.Event {
 
 // hasSiwLayout ends the connection, and provokes a Terminate with headers on another.
 func (s *session) hasSiwLayout() bool {
-	if (s.has|s.lacks)&siwLayout == 0 {
+	if (s.has|s.lacks)&notSiw == 0 {
 		s.hangUp()
-		other := s.open()
-		other.start()
-		other.offend(straySend(other))
-		s.learn(siwLayout, other.event().Terminate.SiwLayout)
+		s.learn(notSiw, !s.open().showsSiwLayout())
 	}
-	return s.has&siwLayout != 0
+	return s.lacks&notSiw != 0
+}
+
+func (s *session) showsSiwLayout() bool {
+	s.start()
+	s.offend(straySend(s))
+	return s.event().Terminate.SiwLayout
 }
 
 // mayRefuse is refused for a check that is optional.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/mpa"
+	"github.com/iwarp/iwarp/portmap"
 	"github.com/iwarp/iwarp/sctpadapt"
 	"github.com/iwarp/iwarp/sctpadapt/kernelsctp"
 	"github.com/iwarp/iwarp/sctpadapt/udpsctp"
@@ -92,6 +94,18 @@ func (a Address) udp() (hostPort string, config udpsctp.Config) {
 	port, _ := strconv.ParseUint(a.port, 10, 16) // 0 is the UDP port's number
 	config.Port = uint16(port)
 	return net.JoinHostPort(a.host, strconv.Itoa(int(a.udpPort))), config
+}
+
+// Mapped gives the address with the TCP port that iwpmd names on a UDP port of the same host, or
+// as it is if that does not answer.
+func (a Address) Mapped(ctx context.Context, mapperPort uint16) Address {
+	if at, err := net.ResolveTCPAddr("tcp", a.hostPort()); err == nil && !a.SCTP() {
+		host := at.AddrPort().Addr().Unmap()
+		if port, err := portmap.Lookup(ctx, netip.AddrPortFrom(host, uint16(at.Port)), mapperPort); err == nil {
+			a.host, a.port = host.String(), strconv.Itoa(int(port))
+		}
+	}
+	return a
 }
 
 // Dial connects to the address, and to nothing else.
