@@ -11,6 +11,7 @@ import (
 
 	"github.com/iwarp/iwarp/internal/demo"
 	"github.com/iwarp/iwarp/internal/record"
+	"github.com/iwarp/iwarp/internal/report"
 	"github.com/iwarp/iwarp/internal/text"
 )
 
@@ -24,6 +25,7 @@ measure with 'iwarpd bench'; or try 'iwarpd serve' with 'iwarpd ping 127.0.0.1'.
 type demoCommand struct {
 	*cobra.Command
 	list, verbose bool
+	page          string
 	json          *bool
 	connect       *connectFlags
 }
@@ -39,11 +41,12 @@ explains the bytes that passed between them, field by field. The default scene i
 		Example: `  iwarpd demo
   iwarpd demo --markers --mpa-rev 1
   iwarpd demo no-receive -v
-  iwarpd demo out-of-order --pcap sctp.pcapng`,
+  iwarpd demo out-of-order --pcap sctp.pcapng --page sctp.html`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(sceneNames(), cobra.ShellCompDirectiveNoFileComp),
 	}}
 	c.Flags().BoolVar(&c.list, "list", false, "list the scenes")
+	c.Flags().StringVar(&c.page, "page", "", "also explain the scene on an HTML page in `FILE`, as report does")
 	c.Flags().BoolVarP(&c.verbose, "verbose", "v", false, "say what each field is for")
 	c.json, c.connect = addJSONFlag(c.Command), addConnectFlags(c.Command)
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }
@@ -92,6 +95,9 @@ func (c *demoCommand) run(args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := checkOutput("--page", c.page); err != nil {
+		return err
+	}
 	// The file gets the scene's own capture, in place of the devices'.
 	var file *record.Recorder
 	if c.connect.pcap != "" {
@@ -109,6 +115,9 @@ func (c *demoCommand) run(args []string) (err error) {
 		story, err := scene.Play(ctx, client.device, server.device, client.options)
 		if file != nil {
 			file.Append(story.Capture)
+		}
+		if err == nil && c.page != "" {
+			_, err = report.Save(c.page, "iwarpd demo "+scene.Name, report.Bytes(story.Capture))
 		}
 		return c.tell(story, errors.Join(err, server.Close()))
 	})
