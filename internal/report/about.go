@@ -1,6 +1,7 @@
 package report
 
 import (
+	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
@@ -38,6 +39,22 @@ func classOf(op rdmap.Opcode) string {
 		return classSend
 	}
 	return classOther
+}
+
+func aside(m *follow.Message) string {
+	reply := m.Conn.Sides[follow.Responder].Startup
+	peerToPeer := reply != nil && reply.MPA.Terms != nil && reply.MPA.Terms.PeerToPeer
+	var read rdmap.ReadRequest
+	empty := m.Size == 0 || m.Op == rdmap.OpReadRequest && read.Parse(m.Head()) && read.Size == 0
+	switch {
+	case empty && peerToPeer && m.From == follow.Initiator && m.Conn.Sides[m.From].Segments == 1:
+		return "This empty one is the ready-to-receive message, which tells the responder that it may now send."
+	case m.Op.Invalidates():
+		return "This one also revokes one of the receiver's STags."
+	case m.Op.Solicited():
+		return "This one also asks to wake the receiver."
+	}
+	return ""
 }
 
 // about says what rows are for, by their name or else their class.

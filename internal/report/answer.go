@@ -9,7 +9,7 @@ import (
 	"github.com/iwarp/iwarp/internal/dissect"
 	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/internal/judge"
-	"github.com/iwarp/iwarp/internal/text"
+	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/rdmap"
 )
 
@@ -21,13 +21,6 @@ type answer struct {
 	// Links lead to the rows that ended it.
 	Links    []link
 	Findings []*finding
-}
-
-func sentence(s string) string {
-	if s == "" {
-		return ""
-	}
-	return strings.ToUpper(s[:1]) + s[1:] + "."
 }
 
 func (r *row) where() string {
@@ -59,7 +52,7 @@ func failed(c *follow.Connection) bool { return failure(c) != "" }
 
 func outcome(c *follow.Connection) string {
 	if c.Sides[c.FirstCloser].Closed {
-		return cmp.Or(failure(c), "the connection closed normally")
+		return cmp.Or(failure(c), "the connection was closed, and neither end reported an error")
 	}
 	return cmp.Or(failure(c), "the connection is still open when the capture ends")
 }
@@ -78,7 +71,7 @@ func (g *gathering) answer() answer {
 	c := g.plan.Connection
 	a := answer{
 		Tone: toneOf(failed(c), g.plan.findings), Ends: strings.Replace(dissect.Ends(c), "->", "→", 1), Outcome: sentence(outcome(c)),
-		Start: start(c), Traffic: traffic(c), Ending: sentence(dissect.Ending(c)), Findings: g.listFindings(),
+		Start: start(c), Traffic: traffic(g.plan.outline), Ending: sentence(dissect.Ending(c)), Findings: g.listFindings(),
 	}
 	for _, at := range g.plan.terminate {
 		if d := g.messages[at.message]; d != nil {
@@ -112,54 +105,38 @@ func start(c *follow.Connection) string {
 	if seen, unknown := strings.CutPrefix(terms, "unknown"); unknown {
 		sentences[0] = "The capture does not show what the two ends agreed on" + strings.Replace(seen, ",", ";", 1) + "."
 	}
+	if reply := c.Sides[follow.Responder].Startup; reply != nil && !reply.Reject && reply.MPA.Terms != nil {
+		if t := reply.MPA.Terms; t.IRD != llp.Unnegotiated && t.ORD != llp.Unnegotiated {
+			sentences = append(sentences, fmt.Sprintf("So the initiator may have %s in flight, and the responder %d.", count(t.IRD, "Read"), t.ORD))
+		}
+	}
+	// Private data that is only bytes is for the ladder.
 	for _, half := range c.Sides {
-		if s := half.Startup; s != nil && len(s.MPA.PrivateData) > 0 {
+		if s := half.Startup; s != nil && dissect.Protocol(s) != nil {
 			sentences = append(sentences, fmt.Sprintf("The %v sent private data %s.", s.From, dissect.PrivateData(s)))
 		}
 	}
 	return strings.Join(sentences, " ")
 }
 
-func traffic(c *follow.Connection) string {
+func traffic(o *outline) string {
 	var sentences []string
-	for side, half := range c.Sides {
+	for side, half := range o.Sides {
 		var counts []string
 		for op, n := range half.Messages {
 			if name := rdmap.Opcode(op).String(); n > 0 {
 				counts = append(counts, count(n, name))
 			}
 		}
-		if len(counts) > 0 {
-			sentences = append(sentences, fmt.Sprintf("The %v sent %s, with %s in all.", follow.Side(side), list(counts), count(half.Bytes, "byte")))
+		switch sent := fmt.Sprintf("The %v sent %s", follow.Side(side), list(counts)); {
+		case o.payload[side] > 0 && len(counts) > 0:
+			sentences = append(sentences, fmt.Sprintf("%s, carrying %s of data.", sent, count(o.payload[side], "byte")))
+		case len(counts) > 0:
+			sentences = append(sentences, sent+".")
 		}
 	}
+	if o.early > 0 {
+		sentences = append(sentences, fmt.Sprintf("Packets were lost or reordered on the way, which is no error: %s overtook an earlier one.", count(o.early, "segment")))
+	}
 	return cmp.Or(strings.Join(sentences, " "), "The capture has no whole message.")
-}
-
-// count is [text.Count] with commas between the thousands, for nouns such as "Send with Invalidate".
-func count[T int | uint64](n T, noun string) string {
-	noun, qualifier, qualified := strings.Cut(noun, " with ")
-	_, counted, _ := strings.Cut(text.Count(n, noun), " ")
-	if strings.HasSuffix(noun, "Data") {
-		counted = noun
-	}
-	if qualified {
-		counted += " with " + qualifier
-	}
-	return thousands(n) + " " + counted
-}
-
-func thousands[T int | uint64](n T) string {
-	digits := fmt.Sprint(n)
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
-
-func list(items []string) string {
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
-	}
-	return items[0]
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/iwarp/iwarp/internal/capture"
@@ -16,9 +17,8 @@ import (
 type collector struct {
 	survey *survey
 	// shown is in the order of the page. byNumber has nil for a connection that is left out.
-	shown    []*gathering
-	byNumber map[int]*gathering
-	details  details
+	shown, byNumber []*gathering
+	details         details
 	// faulty tells that the judge has found fault with the segment at hand.
 	faulty bool
 }
@@ -38,7 +38,7 @@ type gathering struct {
 
 func newCollector(s *survey, limits limits) *collector {
 	plans := makePlans(s, limits)
-	c := &collector{survey: s, byNumber: map[int]*gathering{}, details: newDetails(plans, limits.detail)}
+	c := &collector{survey: s, byNumber: make([]*gathering, len(s.outlines)+1), details: newDetails(plans, limits.detail)}
 	for _, p := range plans {
 		g := &gathering{
 			plan: p, messages: map[int]*draft{}, links: map[findingKey][]*row{}, plotter: newPlotter(p.outline, s.start),
@@ -53,10 +53,15 @@ func newCollector(s *survey, limits limits) *collector {
 
 func (c *collector) read(input io.Reader) error {
 	j := judge.New(judge.Options{Each: c.finding})
+	observers := []follow.Observer{
+		{Startup: c.startup, Segment: c.beginSegment, Message: c.message, Notice: c.notice},
+		{Segment: c.endSegment},
+	}
 	// The judge comes between, when the message has its row but its segment may yet be kept.
-	f := follow.New(follow.Options{},
-		follow.Observer{Startup: c.startup, Segment: c.beginSegment, Message: c.message, Notice: c.notice},
-		j.Observer(), follow.Observer{Segment: c.endSegment})
+	if len(c.survey.verdict.Findings) > 0 {
+		observers = slices.Insert(observers, 1, j.Observer())
+	}
+	f := follow.New(follow.Options{}, observers...)
 	if _, err := j.Conclude(f.Read(io.LimitReader(input, c.survey.size))); err != nil {
 		return err
 	}
@@ -66,6 +71,13 @@ func (c *collector) read(input io.Reader) error {
 		}
 	}
 	return nil
+}
+
+func (c *collector) of(conn *follow.Connection) *gathering {
+	if conn.Number >= len(c.byNumber) { // the file has changed
+		return nil
+	}
+	return c.byNumber[conn.Number]
 }
 
 // seconds is 0 for a packet that has no time.
@@ -95,7 +107,7 @@ func (c *collector) add(g *gathering, message int, from follow.Side, frame int, 
 }
 
 func (c *collector) startup(s *follow.Startup) {
-	if r := c.add(c.byNumber[s.Conn.Number], 0, s.From, s.Frame, s.Time); r != nil {
+	if r := c.add(c.of(s.Conn), 0, s.From, s.Frame, s.Time); r != nil {
 		r.Class, r.Name, r.Summary = classStartup, s.Name(), dissect.StartupSummary(s)
 		if s.Function == sctpadapt.Terminate {
 			r.Class = classClose
@@ -108,7 +120,7 @@ func (c *collector) notice(n follow.Notice) {
 	if !hasRow(&n) {
 		return
 	}
-	switch r := c.add(c.byNumber[n.Conn.Number], 0, n.From, n.Frame, n.Time); {
+	switch r := c.add(c.of(n.Conn), 0, n.From, n.Frame, n.Time); {
 	case r == nil:
 	case n.Kind == follow.Closed || n.Kind == follow.Reset:
 		r.Class, r.Name = classClose, text.Safe(n.Text)
@@ -118,7 +130,7 @@ func (c *collector) notice(n follow.Notice) {
 }
 
 func (c *collector) beginSegment(s *follow.Segment) {
-	g := c.byNumber[s.Conn.Number]
+	g := c.of(s.Conn)
 	switch c.faulty = false; {
 	case !beginsRow(s):
 	case s.Message == nil:
@@ -134,7 +146,7 @@ func (c *collector) beginSegment(s *follow.Segment) {
 }
 
 func (c *collector) endSegment(s *follow.Segment) {
-	g := c.byNumber[s.Conn.Number]
+	g := c.of(s.Conn)
 	if g == nil || s.Message == nil {
 		return
 	}
@@ -148,7 +160,7 @@ func (c *collector) endSegment(s *follow.Segment) {
 }
 
 func (c *collector) message(m *follow.Message) {
-	g := c.byNumber[m.Conn.Number]
+	g := c.of(m.Conn)
 	if g == nil {
 		return
 	}
@@ -158,7 +170,7 @@ func (c *collector) message(m *follow.Message) {
 		return
 	}
 	d.Class, d.Name, d.Summary = classOf(m.Op), m.Op.String(), dissect.MessageSummary(m)
-	d.Size, d.Count, d.Latency = m.Size, m.Count, latency
+	d.Size, d.Count, d.Header, d.Latency, d.Aside = m.Size, m.Count, m.Header.Size(), latency, aside(m)
 	c.details.finish(d)
 	earlier := m.Cause
 	if m.Request != nil {
@@ -175,7 +187,7 @@ func (c *collector) finding(f *judge.Finding) {
 	if f.Conn == nil || f.Message == 0 || isEnding(f) {
 		return
 	}
-	if g := c.byNumber[f.Conn.Number]; g != nil && g.messages[f.Message] != nil {
+	if g := c.of(f.Conn); g != nil && g.messages[f.Message] != nil {
 		c.faulty = g.attach(f, g.messages[f.Message].row) || c.faulty
 	}
 }

@@ -48,10 +48,14 @@ type row struct {
 	Class   string  `json:"class"`
 	Name    string  `json:"name"`
 	Summary string  `json:"summary"`
-	Time    float64 `json:"time"`
+	// Aside says what sets it apart from others of its class.
+	Aside string  `json:"aside,omitempty"`
+	Time  float64 `json:"time"`
 	// Frames are its first and its last.
 	Frames [2]int `json:"frames"`
 	Size   uint64 `json:"size"`
+	// Header is the size of a message's DDP headers, and 0 for any other row.
+	Header int `json:"header,omitempty"`
 	// Parts are those of its Count frames or segments that there was room for.
 	Count int     `json:"count"`
 	Parts []*part `json:"parts,omitempty"`

@@ -2,6 +2,8 @@ package report
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/internal/text"
@@ -31,6 +33,8 @@ func (c *collector) page(name string) *Page {
 	switch total := len(verdict.Connections); {
 	case total == 1:
 		p.Headline = p.data.Connections[0].Answer.Outcome
+	case failures == 0 && total == 2:
+		p.Headline = "Neither of the 2 connections failed."
 	case failures == 0:
 		p.Headline = fmt.Sprintf("None of the %s failed.", count(total, "connection"))
 	default:
@@ -42,12 +46,15 @@ func (c *collector) page(name string) *Page {
 
 func judgement(v *judge.Verdict) string {
 	violations, warnings := v.Count(judge.Violation), v.Count(judge.Warning)
-	s := "Nothing in the capture breaks the RFCs"
+	s := "The capture shows no violation of the RFCs"
 	if violations > 0 {
 		s = "The capture shows " + count(violations, "violation") + " of the RFCs"
 	}
 	if warnings > 0 {
-		s += "; it draws " + count(warnings, "warning")
+		s += ", and has " + count(warnings, "warning")
+	}
+	if slices.ContainsFunc(v.Findings, func(f *judge.Finding) bool { return strings.HasPrefix(f.Rule, "capture/") }) {
+		s += ". The capture is incomplete, and what it lacks could not be judged"
 	}
 	return s + "."
 }
@@ -67,7 +74,7 @@ func (c *collector) leftOut() (sentences []string) {
 		others += g.plan.rows - g.plan.messages - (len(g.Rows) - len(g.messages))
 	}
 	connections := len(c.survey.outlines) - len(c.shown)
-	say(connections, "%s, with their findings; those in trouble were kept first.", count(connections, "connection"))
+	say(connections, "%s. Those in trouble were kept first.", count(connections, "connection"))
 	say(messages-kept, "%s of %s. The ladder keeps each connection's start and end, and each finding and Terminate with its neighbours; "+
 		"the counts, findings, pictures and plots of a connection cover all its messages.", count(messages-kept, "message"), thousands(messages))
 	say(others, "%s on the capture or the start-up.", count(others, "note"))

@@ -45,6 +45,8 @@ type plotter struct {
 	plots
 	first time.Time
 	reads [2]ring.Ring[pendingRead]
+	// arrived is when all that each side has sent so far had come, lost packets included.
+	arrived [2]time.Time
 	// current is the latest bin in which each side's Reads in flight are known.
 	current [2]int
 }
@@ -65,6 +67,9 @@ func (p *plotter) bin(at time.Time) int {
 }
 
 func (p *plotter) segment(s *follow.Segment) {
+	if s.Time.After(p.arrived[s.From]) {
+		p.arrived[s.From] = s.Time
+	}
 	if _, isData := regionOf(s); isData {
 		p.Bytes[s.From][p.bin(s.Time)] += uint64(s.Size())
 	}
@@ -81,12 +86,12 @@ func (p *plotter) message(m *follow.Message) (latency float64) {
 		*reads.Push() = pendingRead{m.Number, m.Time}
 		p.advance(m.From, 0)
 	case m.Op == rdmap.OpReadResponse && m.Request != nil && !m.Unfinished:
-		reader := m.From.Peer()
-		p.advance(reader, p.bin(m.Time))
+		reader, done := m.From.Peer(), p.arrived[m.From]
+		p.advance(reader, p.bin(done))
 		for reads := &p.reads[reader]; reads.Len() > 0 && reads.Front().message <= m.Request.Number; reads.Pop() {
 			if reads.Front().message == m.Request.Number {
-				latency = max(seconds(m.Time, reads.Front().time), 0)
-				p.Latency[reader][p.bin(m.Time)].add(latency)
+				latency = max(seconds(done, reads.Front().time), 0)
+				p.Latency[reader][p.bin(done)].add(latency)
 			}
 		}
 	}

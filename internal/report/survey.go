@@ -36,6 +36,11 @@ type outline struct {
 	rows, messages int
 	// cost is that of all its segments' details.
 	cost int
+	// payload is each side's data. early counts the segments that came before one sent ahead of
+	// them, as latest, the highest frame of each side so far, shows.
+	payload [2]uint64
+	early   int
+	latest  [2]int
 	// first and last are the times of the segments that have a payload.
 	first, last time.Time
 	extents     map[regionKey]*extent
@@ -95,7 +100,10 @@ func (s *survey) read(input io.Reader) (err error) {
 func (s *survey) segment(segment *follow.Segment) {
 	o := s.of(segment.Conn)
 	o.cost += cost(&segment.Origin, len(segment.Raw))
-	if beginsRow(segment) {
+	if segment.Frame < o.latest[segment.From] {
+		o.early++
+	}
+	if o.latest[segment.From] = max(o.latest[segment.From], segment.Frame); beginsRow(segment) {
 		o.rows++
 	}
 	if segment.Message == nil {
@@ -116,6 +124,7 @@ func (s *survey) segment(segment *follow.Segment) {
 		}
 	}
 	if key, ok := regionOf(segment); ok {
+		o.payload[segment.From] += uint64(segment.Size())
 		s.measure(o, key, segment)
 	}
 }

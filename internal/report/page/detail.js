@@ -6,8 +6,8 @@ function drawDetail() {
     html("h3", {}, row.name),
     html("p", { class: "muted" },
       `${row.class === "capture" ? "About" : "From"} the ${sideNames[row.from]}, at ${formatTime(row.time)}, in ${formatFrames(row.frames)}`),
-    row.summary && html("p", { class: "summary" }, row.summary),
-    html("p", { class: "aside" }, data.about[row.name] ?? data.about[row.class], " ", ties(row)),
+    row.summary && html("p", { class: "summary" }, withTerms(row.summary)),
+    html("p", { class: "aside" }, withTerms(`${data.about[row.name] ?? data.about[row.class]} ${row.aside ?? ""} `), ties(row)),
     (row.findings ?? []).map((f) => html("div", { class: `finding ${f.severity}` }, badge(f.severity),
       html("div", {}, html("p", {}, f.observed), html("p", { class: "muted" }, `${f.expected} `, html("code", {}, f.rule))))),
     html("div", { id: "parts" }));
@@ -19,11 +19,11 @@ function ties(row) {
   const linkTo = (other) => html("a", { href: addressOf(other) }, `the ${other.name} in ${formatFrames(other.frames)}`);
   const [earlier, later] = [rowAt(row.follows), followerOf(row)];
   const latency = (response) => (response.latency ? `; the Read took ${formatDuration(response.latency)}. ` : ". ");
-  const verb = row.class === "terminate" ? "It was caused by " : "It answers ";
+  const verb = row.class === "terminate" ? "This one was caused by " : "This one answers ";
   return [
     earlier && [verb, linkTo(earlier), latency(row)],
     row.follows < 0 && `${verb}a message that this page leaves out. `,
-    later && [later.class === "terminate" ? "It caused " : "It is answered by ", linkTo(later), latency(later)],
+    later && [later.class === "terminate" ? "This one caused " : "This one is answered by ", linkTo(later), latency(later)],
   ];
 }
 

@@ -23,7 +23,7 @@ function drawLadder() {
   }
   if (skipped && !isFiltered()) lines.push(gap(skipped));
   replace($("ladder"), lines.length
-    ? html("div", { class: "rungs", style: { "--rung": `${rungHeight}px` } }, lines, brackets(0), brackets(1))
+    ? html("div", { class: classes("rungs", lines.length > 200 && "long"), style: { "--rung": `${rungHeight}px` } }, lines, brackets(0), brackets(1))
     : html("p", { class: "aside" }, "No message on this page passes the filters."));
   $("matches").textContent = isFiltered() ? `${grouped.format(ladder.rows.length)} of ${grouped.format(rows.length)} shown` : "";
   markSelection();

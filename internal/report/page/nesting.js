@@ -24,7 +24,7 @@ function layOut(row) {
   return { spans, holes, width: end };
 }
 
-// packetsOf joins the pieces that travelled in one packet.
+// packetsOf joins the pieces that travelled in one packet, and finds the packets that were overtaken.
 function packetsOf(spans) {
   const packets = [];
   for (const { part, start } of spans) {
@@ -36,6 +36,11 @@ function packetsOf(spans) {
       at += size;
     }
   }
+  let earliest = Infinity;
+  for (const packet of packets.toReversed().filter(({ frame }) => frame)) {
+    packet.late = packet.frame > earliest;
+    earliest = Math.min(earliest, packet.frame);
+  }
   return packets;
 }
 
@@ -44,7 +49,7 @@ function nesting(row) {
   const { spans, holes, width } = layOut(row);
   const place = (start, end) => ({ left: percent(start / width), width: percent((end - start) / width) });
   const box = (layer, start, end, label, title = label) =>
-    html("div", { class: `box ${layer}`, style: place(start, end), title }, html("span", {}, label));
+    html("div", { class: `box ${layer}`, style: place(start, end), title }, html("span", { class: label.length > 14 && "long" }, label));
   const partBox = (layer, span, start, end, label) => fill(box(layer, start, end, label, `Segment ${span.part.index}: ${label}`), {
     class: classes("box pick", layer, row.count > 1 && span.position === state.part && "selected", span.part.faulty && "faulty"),
     onclick: () => selectPart(span.position),
@@ -54,15 +59,17 @@ function nesting(row) {
 
   const packets = packetsOf(spans);
   const packetBoxes = packets.map((p) => (p.frame
-    ? box("packet", p.start, p.end, `frame ${p.frame}`, `Frame ${p.frame}: ${p.size} of its ${p.total} bytes`)
+    ? box(classes("packet", p.late && "fill-late"), p.start, p.end, `frame ${p.frame}`, `Frame ${p.frame}: ${p.size} of its ${p.total} bytes`)
     : box("hole", p.start, p.end, "not captured")));
   const packetName = sctp ? "SCTP packet" : "TCP segment";
-  const isMessage = fieldsOf(row.parts[0]).some((field) => field.layer === "DDP");
+  const isMessage = Boolean(row.header);
   const wrapper = sctp ? "SCTP chunk" : isMessage ? "MPA FPDU" : "MPA frame";
+  const wrapping = (part) => (isMessage ? `adds ${sctp ? "a sequence number" : "a length and a CRC field"}: ` : "") + count(part.size, "byte");
   const [first, last] = [spans[0], spans.at(-1)];
   return html("div", { class: "nesting" },
-    isMessage && band("1 RDMAP message", box("layer-RDMAP", first.from, last.to, `${row.name}, ${count(row.size, "byte")}`), true),
-    isMessage && band(count(row.count, "DDP segment"), spans.map((s) => partBox("layer-DDP", s, s.from, s.to, count(s.to - s.from, "byte")))),
-    band(count(row.count, wrapper), spans.map((s) => partBox("layer-MPA", s, s.start, s.end, count(s.part.size, "byte")))),
-    band(holes.length ? `${packetName}s` : count(new Set(packets.map((p) => p.frame).filter(Boolean)).size, packetName), packetBoxes));
+    isMessage && band("1 RDMAP message", row.size ? box("layer-RDMAP", first.from + row.header, last.to, count(row.size, "byte")) : "empty", true),
+    isMessage && band(count(row.count, "DDP segment"), spans.map((s) => partBox("layer-DDP", s, s.from, s.to, `adds a header of ${row.header} bytes`))),
+    band(count(row.count, wrapper), spans.map((s) => partBox("layer-MPA", s, s.start, s.end, wrapping(s.part)))),
+    band(holes.length ? `${packetName}s` : count(new Set(packets.map((p) => p.frame).filter(Boolean)).size, packetName), packetBoxes),
+    packets.some((p) => p.late) && html("p", { class: "muted" }, html("span", { class: "swatch fill-late" }), stripKinds.late));
 }

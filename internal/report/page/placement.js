@@ -7,8 +7,8 @@ const tallestStrip = 22;
 
 const stripKinds = {
   send: "Send", write: "Write", read: "Read Response",
-  late: "came after a segment that was sent later",
-  refused: "not placed, or not all: corrupt, the cause of the Terminate, or sent after that",
+  late: "came late: sent again after a loss, or overtaken on the way",
+  refused: "refused, wholly or in part: it was corrupt, caused the Terminate, or came after the cause",
 };
 
 function drawPlacement(limit = regionsAtFirst) {

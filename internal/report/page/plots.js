@@ -5,12 +5,13 @@ const plot = { width: 420, height: 190, left: 68, right: 10, top: 10, bottom: 24
 function drawPlots() {
   const { plots, blind } = state.connection;
   const noReads = "The capture has no Read on this connection.";
+  const sparse = plots.bytes.flat().filter(Boolean).length < plots.bytes[0].length / 4;
   const latencies = plots.latency.flat().filter((bin) => bin.count);
   const total = (key) => latencies.reduce((sum, bin) => sum + (bin[key] ?? 0), 0);
   replace($("charts"),
     chart({
       id: "throughput", title: "Throughput", verb: "sent by", empty: "No payload was sent on this connection.",
-      note: `Payload, averaged over each ${formatDuration(plots.step)}.`,
+      note: `Payload, averaged over each ${formatDuration(plots.step)}.${sparse ? " With so little traffic, this shows when data went, and not how fast the link is." : ""}`,
       series: plots.bytes.map((bins) => bins.map((bytes) => bytes / plots.step)),
       draw: steps, format: (rate) => `${formatSize(rate)}/s`, base: 1024,
     }),
@@ -20,9 +21,9 @@ function drawPlots() {
       series: plots.inFlight, draw: steps, format: String, base: 1000, least: 2,
     }),
     chart({
-      id: "latency", title: "Read latency", verb: "asked by", empty: "The capture times no answered Read on this connection.",
-      note: `From request to last byte: ${formatDuration(total("sum") / total("count"))} on average, of ${count(total("count"), "Read")}. `
-        + "A mark is a mean, and a line its range.",
+      id: "latency", title: "Read latency", verb: "asked by", empty: "The capture has no answered Read that can be timed.",
+      note: `From request to last byte: a mean of ${formatDuration(total("sum") / total("count"))} over ${count(total("count"), "Read")}.`
+        + (latencies.some((bin) => bin.count > 1) ? " A mark is the mean of a moment's Reads, and its line their range." : ""),
       series: plots.latency.map((bins) => bins.map((bin) => bin.max ?? 0)),
       draw: (_, side, x, y) => marks(plots.latency[side], side, x, y), format: formatDuration, base: 1000,
     }));

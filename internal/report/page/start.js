@@ -25,5 +25,6 @@ function start() {
     if (target.closest("a")?.hash === location.hash) goTo(location.hash);
   });
 
+  explainTerms($("answer"));
   if (!goTo(location.hash)) showConnection(data.connections[0]);
 }

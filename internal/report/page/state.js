@@ -17,6 +17,10 @@ const partnerOf = (row) => rowAt(row.follows) ?? followerOf(row);
 function showConnection(connection, row) {
   Object.assign(state, { connection, row: null });
   $("connection").value = connection.number;
+  for (const label of document.querySelectorAll(".which")) {
+    label.textContent = data.connections.length > 1 ? `of connection ${connection.number}` : "";
+  }
+  replace($("detail"));
   resetFilters();
   drawEnds();
   drawLadder();
