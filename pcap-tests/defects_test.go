@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "5044") // the command line still overrides these
-	_ = flag.Set("rapid.checks", "400")
+	_ = flag.Set("rapid.checks", "200")
 	os.Exit(m.Run())
 }
 

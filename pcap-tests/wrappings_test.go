@@ -164,6 +164,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 }
 
 func TestTooManyConnectionsAreRefused(t *testing.T) {
+	t.Parallel()
 	var c synth.Capture
 	c.TCP().Write(ini, synth.Encode(goodRequest))
 	frames := make([]synth.Frame, follow.MaxConnections+1)

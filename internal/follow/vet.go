@@ -86,7 +86,8 @@ func (f *framer) vet(b []byte, at int64, final bool) (result outcome, e evidence
 	return result, e
 }
 
-// adopt takes on a format. One marker alone proves nothing: any field can hold its own position.
+// adopt takes on a format. One marker proves nothing: any field can hold its own position, and
+// the CRC is the same wherever the marker is taken to be.
 func (f *framer) adopt(markers bool, shift uint64, e evidence) {
 	if !f.markersKnown && (markers != f.decoder.Markers || markers && (shift-f.shift)%MarkerInterval != 0) {
 		f.run = 0
@@ -94,7 +95,7 @@ func (f *framer) adopt(markers bool, shift uint64, e evidence) {
 	if f.decoder.Markers = markers; markers {
 		f.shift = shift
 	}
-	f.markersKnown = f.markersKnown || markers && e.markers > 0 && e.markers+e.crcs > 1
+	f.markersKnown = f.markersKnown || e.markers > 1
 	f.decoder.CRC = f.decoder.CRC || !f.crcKnown && e.crcs > 0
 }
 
