@@ -26,13 +26,19 @@ const (
 	MinPeerTimeout = 100 * time.Millisecond
 )
 
+// MaxMessage is the size of the largest message that is received. No packet holds a larger one.
+const MaxMessage = 64 << 10
+
 // Chunk is one SCTP user message.
 type Chunk struct {
 	Stream uint16
 	PPID   uint32
 	// Ordered is set if the U flag is clear, which RFC 5043 10 forbids.
 	Ordered bool
-	Payload []byte
+	// Oversized stands for fragments on Stream that were dropped, having grown beyond [MaxMessage]
+	// or what can wait to be joined. No other field is set then.
+	Oversized bool
+	Payload   []byte
 }
 
 // Info is what the handshake of an association settled.

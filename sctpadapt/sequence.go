@@ -29,6 +29,8 @@ func (q *sequence) gapless() bool { return q.next == q.reach }
 
 func (q *sequence) take(chunk Chunk) (a arrival, err error) {
 	switch {
+	case chunk.Oversized:
+		err = rule.ChunkFragmentation.Errorf("peer sent fragments that make no message of up to %d bytes", MaxMessage)
 	case chunk.Ordered:
 		err = rule.ChunkUnordered.Errorf("peer sent an ordered chunk, but DDP's are all unordered")
 	case chunk.PPID == PPIDSegment:

@@ -87,7 +87,7 @@ func (a *Association) do(size int, event func(*sctpFlow)) {
 }
 
 func (a *Association) data(from Role, chunk *sctpadapt.Chunk) {
-	if !a.off.Load() {
+	if !a.off.Load() && !chunk.Oversized {
 		kept := *chunk
 		kept.Payload = slices.Clone(kept.Payload)
 		a.do(sctpHeaderSize+dataHeaderSize+len(kept.Payload), func(f *sctpFlow) { f.data(from, kept) })

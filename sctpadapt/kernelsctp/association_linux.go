@@ -15,15 +15,13 @@ import (
 	"github.com/ishidawataru/sctp"
 	"golang.org/x/sys/unix"
 
-	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
 const (
 	// maxChunk keeps many chunks within a default socket buffer where the MTU is huge, as on
-	// loopback. maxMessage is the most that is received.
-	maxChunk   = 16 << 10
-	maxMessage = 64 << 10
+	// loopback.
+	maxChunk = 16 << 10
 	// mtuInterval is how many chunks go between two looks at the path's MTU.
 	mtuInterval = 256
 
@@ -33,6 +31,8 @@ const (
 	patience     = 250 * time.Millisecond
 
 	eventHeaderSize = 8
+	// maxEvent is room for an event that comes in the middle of a message.
+	maxEvent = 4 << 10
 )
 
 // envelope is the ancillary data that goes with each message.
@@ -165,9 +165,10 @@ func (a *association) Confirm(ctx context.Context) error {
 func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 	defer close(a.ended)
 	var (
-		b            = make([]byte, maxMessage)
+		b            = make([]byte, sctpadapt.MaxMessage+maxEvent)
 		e            envelope
 		held, n, how int
+		oversized    bool
 	)
 	receive := func(fd int) (err error) {
 		n, _, how, _, err = unix.Recvmsg(fd, b[held:], bytesOf(&e), 0)
@@ -183,16 +184,17 @@ func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 			if detail := eventDetail(b[held:][:n], sctp.SCTP_ASSOC_CHANGE); detail != nil {
 				return a.fail(a.causeOf(binary.NativeEndian.Uint16(detail)))
 			}
+		case oversized || held > sctpadapt.MaxMessage:
+			if !oversized {
+				handle(sctpadapt.Chunk{Stream: e.info.Stream, Oversized: true})
+			}
+			held, oversized = 0, how&unix.MSG_EOR == 0
 		case how&unix.MSG_EOR != 0:
 			handle(sctpadapt.Chunk{
 				Stream: e.info.Stream, PPID: binary.BigEndian.Uint32(bytesOf(&e.info.PPID)),
 				Ordered: e.info.Flags&sctp.SCTP_UNORDERED == 0, Payload: b[:held],
 			})
 			held = 0
-		case held == len(b):
-			err := a.fail(rule.ChunkFragmentation.Errorf("peer sent a message of more than %d bytes, which no packet holds", len(b)))
-			a.Abort("")
-			return err
 		}
 	}
 }

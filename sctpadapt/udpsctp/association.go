@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -35,7 +33,8 @@ type association struct {
 	receiving chan struct{}
 	handle    func(sctpadapt.Chunk)
 	incoming  *sctp.Stream
-	returned  []byte
+	ticket    [ticketSize]byte
+	fragments fragments
 }
 
 func (a *association) handshake(ctx context.Context) (err error) {
@@ -58,7 +57,7 @@ func (a *association) handshake(ctx context.Context) (err error) {
 	a.endpoint.mu.Lock()
 	a.endpoint.endHandshake(&a.conn)
 	a.endpoint.mu.Unlock()
-	a.streams, a.returned = map[uint16]*sctp.Stream{}, make([]byte, ticketSize)
+	a.streams = map[uint16]*sctp.Stream{}
 	// With its deadline past, a read returns what there is and never waits.
 	return a.incoming.SetReadDeadline(time.Unix(1, 0))
 }
@@ -155,16 +154,15 @@ func (a *association) deliver(p *piece) {
 		return
 	}
 	for range p.data {
-		n, _, err := a.incoming.ReadSCTP(a.returned)
-		if errors.Is(err, io.ErrShortBuffer) {
-			a.returned = slices.Grow(a.returned[:0], n)[:n]
-			n, _, err = a.incoming.ReadSCTP(a.returned)
-		}
-		if err != nil {
+		if _, _, err := a.incoming.ReadSCTP(a.ticket[:]); err != nil {
 			return
 		}
-		if chunk, ok := p.redeem(a.returned[:n]); ok && int(chunk.Stream) < a.info.InStreams {
-			a.handle(chunk)
+		chunk := p.redeem(be.Uint32(a.ticket[:]))
+		if chunk == nil || int(chunk.stream()) >= a.info.InStreams {
+			continue
+		}
+		if message, ok := a.fragments.add(chunk); ok {
+			a.handle(message)
 		}
 	}
 }

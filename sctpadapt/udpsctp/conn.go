@@ -43,7 +43,7 @@ type conn struct {
 
 	mu sync.Mutex
 	translator
-	peer  netip.AddrPort
+	path  path
 	watch *time.Timer
 	ended bool
 	err   error // nil after a graceful shutdown
@@ -57,7 +57,7 @@ func (c *conn) offer(packet []byte, from netip.AddrPort, proven bool) {
 	if proven {
 		c.silence.Store(0)
 		c.mu.Lock()
-		c.peer = from // RFC 6951 5.4
+		c.path.peer = from // RFC 6951 5.4
 		c.mu.Unlock()
 	}
 	if len(c.inbox) == cap(c.inbox) || c.waiting.Load() > maxInboxBytes {
@@ -123,13 +123,13 @@ func (c *conn) Write(b []byte) (int, error) {
 	if !hadTag && c.ownTag != 0 {
 		c.addRoute(c.ownTag, false)
 	}
-	peer, ended := c.peer, c.ended
+	path, ended := c.path, c.ended
 	c.mu.Unlock()
 	if ended {
 		return 0, net.ErrClosed
 	}
 	if packet != nil {
-		c.endpoint.send(seal(packet), peer)
+		c.endpoint.send(seal(packet), path)
 	}
 	if err != nil {
 		c.end(err)
@@ -137,19 +137,26 @@ func (c *conn) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
+// quotedBy reports whether an ICMP message is about this association's INIT.
+func (c *conn) quotedBy(quoted []byte) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sentInit(quoted)
+}
+
 // addRoute needs c.mu.
 func (c *conn) addRoute(tag uint32, reflected bool) {
 	if !c.ended {
-		c.endpoint.addRoute(c, route{c.peer.Addr(), header{c.remotePort, c.localPort, tag}, reflected})
+		c.endpoint.addRoute(c, route{c.path.peer.Addr(), header{c.remotePort, c.localPort, tag}, reflected})
 	}
 }
 
 func (c *conn) sendControl(kind uint8, value []byte) {
 	c.mu.Lock()
-	packet, peer, possible := c.control(kind, value), c.peer, c.peerTag != 0 && !c.ended
+	packet, path, possible := c.control(kind, value), c.path, c.peerTag != 0 && !c.ended
 	c.mu.Unlock()
 	if possible {
-		c.endpoint.send(seal(packet), peer)
+		c.endpoint.send(seal(packet), path)
 	}
 }
 

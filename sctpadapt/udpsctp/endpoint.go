@@ -22,7 +22,10 @@ const (
 	maxUnaccepted = 128
 )
 
-var errDisplaced = errors.New("too many handshakes are in progress")
+var (
+	errDisplaced      = errors.New("too many handshakes are in progress")
+	errListenerClosed = errors.New("the listener was closed")
+)
 
 // route is what a packet must show to reach an association, so looking it up is the check of its
 // verification tag. The UDP port is no part of it (RFC 6951 5.4).
@@ -30,6 +33,15 @@ type route struct {
 	host netip.Addr
 	header
 	reflected bool
+}
+
+// path is the way to a peer.
+type path struct {
+	peer netip.AddrPort
+	// On a wildcard address, local is the one that the peer has dialled, and source the ancillary
+	// data that makes a packet leave from it.
+	local  netip.Addr
+	source []byte
 }
 
 // endpoint is a UDP socket with its associations: a dialled one, or those of a listener. The
@@ -57,24 +69,29 @@ func newEndpoint(socket *net.UDPConn, config Config) *endpoint {
 	return &endpoint{socket: socket, config: config, routes: map[route]*conn{}, conns: map[*conn][]route{}}
 }
 
-func (e *endpoint) newAssociation(peer netip.AddrPort, localPort, remotePort uint16) *association {
+func (e *endpoint) newAssociation(path path, localPort, remotePort uint16) *association {
+	peer, local := path.peer, e.Addr()
+	if path.local.IsValid() {
+		port := e.socket.LocalAddr().(*net.UDPAddr).AddrPort().Port()
+		local = sctpadapt.Addr{Scheme: Scheme, HostPort: netip.AddrPortFrom(path.local, port).String()}
+	}
 	a := &association{
-		conn: conn{endpoint: e, peer: peer, inbox: make(chan *buffer.Slab, maxInboxPackets), closed: make(chan struct{})},
+		conn: conn{endpoint: e, path: path, inbox: make(chan *buffer.Slab, maxInboxPackets), closed: make(chan struct{})},
 		mtu:  e.config.mtu(peer.Addr()), loopback: peer.Addr().IsLoopback(), receiving: make(chan struct{}),
 	}
 	a.digest = a.deliver
 	a.progress.L = &a.mu
 	a.translator = translator{
 		client: e.dialled, indication: *e.config.Indication, localPort: localPort, remotePort: remotePort,
-		info: sctpadapt.Info{LocalAddr: e.Addr(), RemoteAddr: sctpadapt.Addr{Scheme: Scheme, HostPort: peer.String()}, OutStreams: e.config.Streams},
+		info: sctpadapt.Info{LocalAddr: local, RemoteAddr: sctpadapt.Addr{Scheme: Scheme, HostPort: peer.String()}, OutStreams: e.config.Streams},
 	}
-	e.mu.Lock()
-	e.conns[&a.conn] = nil
-	e.halfOpen = append(e.halfOpen, &a.conn)
-	e.mu.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.watch = time.AfterFunc(e.config.PeerTimeout/looks, a.look)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.conns[&a.conn] = nil
+	e.halfOpen = append(e.halfOpen, &a.conn)
 	return a
 }
 
@@ -114,42 +131,49 @@ func (e *endpoint) handshakes() []*conn {
 }
 
 // send treats a packet that the system refuses as lost.
-func (e *endpoint) send(packet []byte, to netip.AddrPort) {
+func (e *endpoint) send(packet []byte, to path) {
 	if !e.dialled {
-		_, _ = e.socket.WriteToUDPAddrPort(packet, to)
+		_, _, _ = e.socket.WriteMsgUDPAddrPort(packet, to.source, to.peer)
 	} else if _, err := e.socket.Write(packet); err != nil {
 		e.unreachable(err)
 	}
 }
 
-// unreachable ends a dial to a closed port. Later, an ICMP message counts for nothing, since its
-// verification tag cannot be checked (RFC 6951 5.5).
+// unreachable ends a dial whose INIT has met a closed port. No other ICMP message counts (RFC 6951
+// 5.5): the socket reports it ahead of the peer's last packets.
 func (e *endpoint) unreachable(err error) {
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		for _, c := range e.handshakes() {
-			c.end(syscall.ECONNREFUSED)
-		}
+	if !e.dialled {
+		return
+	}
+	dials := e.handshakes()
+	if refused(e.socket, err, func(quoted []byte) bool { return len(dials) > 0 && dials[0].quotedBy(quoted) }) && len(dials) > 0 {
+		dials[0].end(syscall.ECONNREFUSED)
 	}
 }
 
 func (e *endpoint) read() {
-	b := make([]byte, 1<<16)
+	b, control := make([]byte, 1<<16), make([]byte, controlSize)
 	for {
-		n, from, err := e.socket.ReadFromUDPAddrPort(b)
+		n, controlLen, _, from, err := e.socket.ReadMsgUDPAddrPort(b, control)
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			e.unreachable(err)
 		case intact(b[:n]):
-			e.dispatch(b[:n], unmapped(from))
+			e.dispatch(b[:n], unmapped(from), control[:controlLen])
 		}
 	}
 }
 
 func unmapped(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }
 
-func (e *endpoint) dispatch(packet []byte, from netip.AddrPort) {
+func pathBack(from netip.AddrPort, control []byte) path {
+	local, source := destinationOf(control)
+	return path{from, local, source}
+}
+
+func (e *endpoint) dispatch(packet []byte, from netip.AddrPort, control []byte) {
 	h, reflected, packet := addressee(packet)
 	if packet == nil || h.source == 0 || h.destination == 0 {
 		return
@@ -165,7 +189,7 @@ func (e *endpoint) dispatch(packet []byte, from netip.AddrPort) {
 		if waiting := e.handshakes(); len(waiting) >= maxHalfOpen {
 			waiting[0].end(errDisplaced)
 		}
-		a := e.newAssociation(from, h.destination, h.source)
+		a := e.newAssociation(pathBack(from, control), h.destination, h.source)
 		a.mu.Lock()
 		a.addRoute(h.tag, true)
 		a.mu.Unlock()
@@ -173,13 +197,18 @@ func (e *endpoint) dispatch(packet []byte, from netip.AddrPort) {
 		go e.answer(a)
 	case !e.dialled:
 		if answer := answerStray(h, packet); answer != nil {
-			e.send(answer, from)
+			e.send(answer, pathBack(from, control))
 		}
 	}
 }
 
 // answer completes a handshake, and leaves the association for Accept.
 func (e *endpoint) answer(a *association) {
+	select {
+	case <-e.closed: // too early for Close to see this one
+		a.end(net.ErrClosed)
+	default:
+	}
 	if a.handshake(context.Background()) != nil {
 		return
 	}
@@ -219,12 +248,12 @@ func (e *endpoint) Close() error {
 	e.closeIfUnused()
 	e.mu.Unlock()
 	for _, c := range e.handshakes() {
-		c.end(net.ErrClosed)
+		c.abort(errListenerClosed) // the peer may take it for established
 	}
 	for {
 		select {
 		case a := <-e.accepted:
-			a.Abort("the listener was closed")
+			a.abort(errListenerClosed)
 		default:
 			return nil
 		}

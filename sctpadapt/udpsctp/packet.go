@@ -30,7 +30,9 @@ const (
 	typeSkip = 0x80
 
 	flagReflected = 1 // the T bit
-	flagsWhole    = 3 // B and E
+	flagEnd       = 1
+	flagBegin     = 2
+	flagsWhole    = flagBegin | flagEnd
 	flagUnordered = 4
 	flagImmediate = 8 // RFC 7053
 

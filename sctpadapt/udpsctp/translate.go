@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -22,8 +21,8 @@ var errAborted = fmt.Errorf("the peer aborted it: %w", syscall.ECONNRESET)
 // translator turns the packets of the wire into ones that pion/sctp handles rightly, and back. It
 // does no I/O.
 //
-// The library gets no payload of a whole message, only a ticket for it, on stream 0. It returns
-// the ticket unless the chunk is a duplicate, and the message is then taken from the packet. So
+// The library gets no DATA chunk's payload, only a ticket for it, on stream 0. It returns the
+// ticket unless the chunk is a duplicate, and the chunk is then taken from the packet. So
 // a chunk can have any size, is not copied, and keeps the flags that the library hides.
 type translator struct {
 	client                bool
@@ -43,10 +42,9 @@ type translator struct {
 // piece is what the library is given in one packet.
 type piece struct {
 	packet []byte
-	// data has the DATA chunks by ticket, or with fragment, the one that it holds as it is.
-	data     [][]byte
-	fragment bool
-	acks     bool
+	// data has the DATA chunks by ticket.
+	data []dataChunk
+	acks bool
 	// heartbeat is the value of a HEARTBEAT to answer.
 	heartbeat []byte
 }
@@ -55,19 +53,14 @@ type piece struct {
 // error ends the association.
 func (t *translator) inbound(p *piece, tag uint32, chunks []byte) (rest []byte, err error) {
 	*p = piece{packet: header{libraryPort, libraryPort, tag}.append(p.packet[:0]), data: p.data[:0]}
-	for !p.fragment {
+	for {
 		chunk, after := cut(chunks)
 		if chunk == nil {
 			return nil, nil
 		}
-		size, ticket := padded(len(chunk)), isWholeMessage(chunk)
-		switch {
-		case ticket:
+		size := padded(len(chunk))
+		if chunk[0] == typeData {
 			size = dataHeaderSize + ticketSize
-		case chunk[0] == typeData && headerSize+size > libraryMTU:
-			return nil, rule.ChunkFragmentation.Errorf("peer sent a message in fragments of %d bytes, but one so large needs no fragmenting", len(chunk))
-		case chunk[0] == typeData && len(p.data) > 0:
-			return chunks, nil
 		}
 		switch {
 		case headerSize+size > libraryMTU:
@@ -75,24 +68,19 @@ func (t *translator) inbound(p *piece, tag uint32, chunks []byte) (rest []byte, 
 			return chunks, nil
 		case chunk[0] == typeAbort:
 			return nil, abortError(chunk)
-		case !t.admit(p, chunk, ticket):
+		case !t.admit(p, chunk):
 			return nil, nil
 		}
 		chunks = after
 	}
-	return chunks, nil
-}
-
-func isWholeMessage(chunk []byte) bool {
-	return chunk[0] == typeData && len(chunk) > dataHeaderSize && chunk[1]&flagsWhole == flagsWhole
 }
 
 // admit adds what the library is to see of a chunk, and reports whether further chunks count.
-func (t *translator) admit(p *piece, chunk []byte, ticket bool) bool {
+func (t *translator) admit(p *piece, chunk []byte) bool {
 	switch chunk[0] {
 	case typeData:
 		if t.established && len(chunk) >= dataHeaderSize {
-			p.addData(chunk, ticket)
+			p.addData(chunk)
 		}
 		return true
 	case typeInit, typeInitAck:
@@ -124,33 +112,21 @@ func (t *translator) admit(p *piece, chunk []byte, ticket bool) bool {
 	return true
 }
 
-func (p *piece) addData(chunk []byte, ticket bool) {
+func (p *piece) addData(chunk dataChunk) {
 	start := len(p.packet)
-	if p.fragment = !ticket; ticket {
-		p.packet = be.AppendUint32(append(p.packet, chunk[:dataHeaderSize]...), uint32(len(p.data)))
-		be.PutUint16(p.packet[start+2:], dataHeaderSize+ticketSize)
-	} else {
-		p.packet = pad(append(p.packet, chunk...))
-	}
-	p.packet[start+1] |= flagUnordered
+	p.packet = be.AppendUint32(append(p.packet, chunk[:dataHeaderSize]...), uint32(len(p.data)))
+	be.PutUint16(p.packet[start+2:], dataHeaderSize+ticketSize)
+	p.packet[start+1] |= flagUnordered | flagsWhole
 	clear(p.packet[start+8 : start+12]) // the stream and its sequence number
 	p.data = append(p.data, chunk)
 }
 
-// redeem gives the message for what the library has returned after this piece.
-func (p *piece) redeem(returned []byte) (message sctpadapt.Chunk, ok bool) {
-	index := uint32(0)
-	if !p.fragment && len(returned) == ticketSize {
-		index = be.Uint32(returned)
+// redeem gives the chunk for a ticket that the library has returned after this piece, or nil.
+func (p *piece) redeem(ticket uint32) dataChunk {
+	if ticket >= uint32(len(p.data)) {
+		return nil
 	}
-	if index >= uint32(len(p.data)) {
-		return message, false
-	}
-	chunk := p.data[index]
-	if !p.fragment {
-		returned = chunk[dataHeaderSize:]
-	}
-	return sctpadapt.Chunk{Stream: be.Uint16(chunk[8:]), PPID: be.Uint32(chunk[12:]), Ordered: chunk[1]&flagUnordered == 0, Payload: returned}, true
+	return p.data[ticket]
 }
 
 // admitInit learns the peer's terms from its first INIT or INIT ACK.
@@ -215,6 +191,12 @@ func (t *translator) outbound(packet []byte) ([]byte, error) {
 		}
 	}
 	return packet, nil
+}
+
+// sentInit reports whether an ICMP message quotes our INIT (RFC 9260 10).
+func (t *translator) sentInit(quoted []byte) bool {
+	return len(quoted) >= headerSize+chunkHeaderSize+4 && headerOf(quoted) == header{t.localPort, t.remotePort, 0} &&
+		quoted[headerSize] == typeInit && initChunk(quoted[headerSize:]).tag() == t.ownTag
 }
 
 // control makes a packet of one chunk for the peer, but for its checksum.

@@ -3,8 +3,8 @@
 //
 // The SCTP is github.com/pion/sctp, which was made for WebRTC. A layer between it and the socket
 // adds what an open network and other SCTPs need: the adaptation layer indication, ports,
-// verification tags, checksums, heartbeats, large packets, and limits on dead and half-open
-// associations.
+// verification tags, checksums, heartbeats, large packets, fragments, and limits on dead and
+// half-open associations.
 package udpsctp
 
 import (
@@ -47,8 +47,6 @@ const (
 	// The bounds of the retransmission timeout, in milliseconds. The greatest also cuts the
 	// library's first timeout, of a second.
 	minRTO, maxRTO, maxLoopbackRTO = 100.0, 2000.0, 200.0
-	// maxFragments bounds the chunks that wait for the rest of their messages.
-	maxFragments = 2048
 )
 
 // Config tunes associations. The zero value gives the defaults.
@@ -104,7 +102,6 @@ func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.Client
 		sctp.WithLoggerFactory(&logging.DefaultLoggerFactory{Writer: io.Discard}),
 		sctp.WithEnableInterleaving(false),
 		sctp.WithMaxReceiveBufferSize(receiveWindow),
-		sctp.WithMaxReassemblyQueueEntries(maxFragments),
 		sctp.WithRTOMin(minRTO),
 		sctp.WithRTOMax(longest),
 		sctp.WithRACKOptions(sctp.WithRackWCDelAck(10 * time.Millisecond)),
@@ -141,7 +138,8 @@ func dial(ctx context.Context, hostPort string, config Config) (sctpadapt.Associ
 	local, peer := socket.LocalAddr().(*net.UDPAddr).AddrPort(), unmapped(socket.RemoteAddr().(*net.UDPAddr).AddrPort())
 	e := newEndpoint(socket.(*net.UDPConn), config)
 	e.dialled = true
-	a := e.newAssociation(peer, local.Port(), cmp.Or(config.Port, peer.Port()))
+	askForRefusals(e.socket)
+	a := e.newAssociation(path{peer: peer}, local.Port(), cmp.Or(config.Port, peer.Port()))
 	go e.read()
 	if err := a.handshake(ctx); err != nil {
 		return nil, err
@@ -164,6 +162,9 @@ func Listen(ctx context.Context, hostPort string, config Config) (sctpadapt.List
 		return nil, err
 	}
 	e := newEndpoint(socket.(*net.UDPConn), config)
+	if e.socket.LocalAddr().(*net.UDPAddr).IP.IsUnspecified() {
+		askForDestinations(e.socket)
+	}
 	e.listening, e.accepted, e.closed = true, make(chan *association, maxUnaccepted), make(chan struct{})
 	go e.read()
 	return e, nil

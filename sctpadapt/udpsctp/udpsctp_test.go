@@ -12,7 +12,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -190,15 +189,51 @@ func TestPacketsAndMessagesOfAnySize(t *testing.T) {
 		s.expect(string(rune('0' + i%10)))
 	}
 
-	const first, last = 2, 1 // B and E
-	s.send(s.tag, data(firstTSN+452, last, []byte("ment")), whole(firstTSN+453, "between"), data(firstTSN+451, first, []byte("frag")))
+	s.send(s.tag, data(firstTSN+452, flagEnd, []byte("ment")), whole(firstTSN+453, "between"), data(firstTSN+451, flagBegin, []byte("frag")))
 	if s.expect("between").Ordered || !s.expect("fragment").Ordered {
 		t.Error("the U flags are wrong")
 	}
+	s.send(s.tag, data(firstTSN+454, flagBegin, []byte(large)), data(firstTSN+454, flagBegin, []byte("duplicate")), data(firstTSN+455, flagEnd, []byte(large)))
+	s.expect(large + large)
 
-	s.send(s.tag, data(firstTSN+454, first, []byte(large)))
-	if err := <-s.ended; !errors.Is(err, rule.ChunkFragmentation) {
-		t.Errorf("the association ended with %v", err)
+	half := make([]byte, sctpadapt.MaxMessage/2)
+	s.send(s.tag, data(firstTSN+456, flagBegin, half))
+	s.send(s.tag, data(firstTSN+457, 0, half), data(firstTSN+458, flagEnd, []byte{1}), whole(firstTSN+459, "after"))
+	if chunk := <-s.chunks; !chunk.Oversized || chunk.Stream != 3 {
+		t.Errorf("a message that is too large came as %d bytes on stream %d", len(chunk.Payload), chunk.Stream)
+	}
+	s.expect("after")
+}
+
+func TestEndlessMessageCostsOnlyItsStream(t *testing.T) {
+	var f fragments
+	other := func(tsn uint32, flags uint8) dataChunk {
+		chunk := data(tsn, flags, []byte("four"))
+		be.PutUint16(chunk[8:], 9)
+		return chunk
+	}
+	f.add(other(1<<32-1, flagBegin))
+	for tsn := uint32(1); ; tsn++ {
+		message, ok := f.add(data(tsn, 0, make([]byte, 1000)))
+		if f.cost > maxFragmentBytes || ok && (!message.Oversized || message.Stream != 3) {
+			t.Fatalf("fragments of %d bytes wait, after %+v", f.cost, message)
+		}
+		if ok {
+			break
+		}
+	}
+	if message, _ := f.add(other(0, flagEnd)); string(message.Payload) != "fourfour" || f.cost != 0 || len(f.byTSN) != 0 {
+		t.Errorf("the other stream got %+v, and %d bytes stay", message, f.cost)
+	}
+}
+
+func TestClosingListenerAbortsItsHandshakes(t *testing.T) {
+	s := newStranger(t, Config{})
+	s.send(0, linuxInit(strangerTag))
+	s.await(typeInitAck)
+	s.listener.Close()
+	if h, _ := s.await(typeAbort); h.tag != strangerTag {
+		t.Errorf("the ABORT has the tag %#x", h.tag)
 	}
 }
 
@@ -289,11 +324,11 @@ func FuzzInbound(f *testing.F) {
 		var p piece
 		for rest := packet[headerSize:]; len(rest) > 0; {
 			after, _ := translator.inbound(&p, h.tag, rest)
-			if len(after) >= len(rest) || len(p.packet) > libraryMTU || len(p.packet)%4 != 0 || p.fragment && len(p.data) != 1 {
+			if len(after) >= len(rest) || len(p.packet) > libraryMTU || len(p.packet)%4 != 0 {
 				t.Fatalf("%x became %x and %x", rest, p.packet, after)
 			}
 			for ticket := range p.data {
-				if _, ok := p.redeem(be.AppendUint32(nil, uint32(ticket))); !ok {
+				if p.redeem(uint32(ticket)) == nil {
 					t.Fatalf("ticket %d is void", ticket)
 				}
 			}
