@@ -15,6 +15,13 @@ type Lingerer interface {
 	Linger()
 }
 
+// Monitor is a [Stream] that can tell of a failure while its segments are left unread.
+type Monitor interface {
+	// Failure gives the error that Receive would end with, if that is known and is not io.EOF.
+	// It counts as an error from Receive.
+	Failure() error
+}
+
 // Stream is one reliable, bidirectional stream of DDP segments. No method blocks, and the
 // caller makes one call at a time.
 type Stream interface {

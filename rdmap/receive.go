@@ -13,7 +13,11 @@ import (
 // Receive takes one batch from the lower layer, and returns how many bytes that was. Transmit
 // must follow.
 func (s *Stream) Receive() int {
-	if s.state == Idle || s.state == Ended || s.readClosed || s.Stalled() {
+	if s.state == Idle || s.state == Ended || s.readClosed {
+		return 0
+	}
+	if s.Stalled() {
+		s.monitor()
 		return 0
 	}
 	var sink llp.Sink = &s.receiver

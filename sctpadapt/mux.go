@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/iwarp/iwarp/internal/ring"
@@ -14,7 +15,8 @@ import (
 )
 
 const (
-	// lingerTime is how long the last chunks of closed sessions may take to be acknowledged.
+	// lingerTime is how long the last chunks of closed sessions may take to be acknowledged, once
+	// the association takes no further ones.
 	lingerTime = 5 * time.Second
 	// shutdownTime is how long SCTP's shutdown may take after that, when nothing is at stake.
 	shutdownTime = 500 * time.Millisecond
@@ -32,6 +34,9 @@ type Config struct {
 	MaxPending int
 	// IdleTimeout ends an association that has had no session for so long, unless it is 0.
 	IdleTimeout time.Duration
+	// CloseTimeout is how long a peer that has our Session Terminate may send nothing before its
+	// side counts as ended too, [DefaultPeerTimeout] if 0. It need not send one (RFC 5043 6.2).
+	CloseTimeout time.Duration
 	// Logger hears of the requests that never reach Offer.
 	Logger *slog.Logger
 }
@@ -42,6 +47,7 @@ type Mux struct {
 	association Association
 	info        Info
 	config      Config
+	sent        atomic.Uint64 // chunks that the association has taken
 
 	// mu guards the rest, and the shared state of every session.
 	mu    sync.Mutex
@@ -76,6 +82,7 @@ func NewMux(association Association, config Config) (*Mux, error) {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.CloseTimeout = cmp.Or(config.CloseTimeout, DefaultPeerTimeout)
 	m := &Mux{
 		association: association, info: info, config: config,
 		slots: map[uint16]*slot{}, unconfirmed: map[uint16]confirmation{},
@@ -163,7 +170,7 @@ func (m *Mux) run() {
 	switch {
 	case m.aborting:
 		m.association.Abort("the connection was aborted")
-	case m.drained.await(lingerTime):
+	case m.linger(m.drained):
 		limit, stop := context.WithTimeout(context.Background(), shutdownTime)
 		m.association.Shutdown(limit)
 		stop()
@@ -172,6 +179,16 @@ func (m *Mux) run() {
 	}
 	workers.Wait()
 	close(m.done)
+}
+
+// linger waits for e as long as chunks keep leaving, since requests that have completed are among them.
+func (m *Mux) linger(e event) bool {
+	for {
+		sent := m.sent.Load()
+		if happened := e.await(lingerTime); happened || m.sent.Load() == sent {
+			return happened
+		}
+	}
 }
 
 // lose ends every session with the association (RFC 5043 11.3). cause is nil after a shutdown.

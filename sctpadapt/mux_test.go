@@ -3,10 +3,14 @@ package sctpadapt
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"github.com/iwarp/iwarp/rule"
 )
 
 // wire is an association whose arrivals and acknowledgements a test dictates.
@@ -15,6 +19,9 @@ type wire struct {
 	acks   chan struct{} // each ends one Confirm
 	ended  chan struct{}
 	end    sync.Once
+
+	delay   time.Duration // of each Send
+	refusal error
 
 	mu   sync.Mutex
 	sent []Chunk
@@ -28,11 +35,14 @@ func (w *wire) Shutdown(context.Context) { w.Abort("") }
 func (w *wire) Abort(string)             { w.end.Do(func() { close(w.ended) }) }
 
 func (w *wire) Send(chunk Chunk) error {
+	if w.delay > 0 {
+		<-time.After(w.delay)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	chunk.Payload = slices.Clone(chunk.Payload)
 	w.sent = append(w.sent, chunk)
-	return nil
+	return w.refusal
 }
 
 func (w *wire) Confirm(ctx context.Context) error {
@@ -168,6 +178,69 @@ func TestSessionsTakeTurns(t *testing.T) {
 		synctest.Wait()
 		if turn := slices.IndexFunc(w.sent, func(c Chunk) bool { return c.Stream == 1 }); !drained || err != nil || turn < 0 || turn > 2 {
 			t.Fatalf("the other session's segment drained: %v (%v), and left as number %d of %d", drained, err, turn, len(w.sent))
+		}
+	})
+}
+
+// accepted gives a session of ours on stream 0.
+func accepted(t *testing.T, w *wire, m *Mux) *Session {
+	s := initiate(t, m, 0)
+	w.expect(t, Initiate)
+	w.arrive(0, 0, Accept)
+	return s
+}
+
+func TestSilenceMayAnswerOurTerminate(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire, m *Mux, _ <-chan *Session) {
+		s := accepted(t, w, m)
+		after := func(wait time.Duration, want error, why string) {
+			t.Helper()
+			time.Sleep(wait)
+			if _, err := s.Receive(discard{}); !errors.Is(err, want) {
+				t.Fatalf("got %v, though %s", err, why)
+			}
+		}
+		if err := s.CloseWrite(); err != nil {
+			t.Fatal(err)
+		}
+		after(time.Hour, nil, "our Terminate is not acknowledged")
+		w.acknowledge()
+		for ssn := range uint16(5) {
+			w.handle(Chunk{PPID: PPIDSegment, Payload: AppendSegment(nil, ssn+1, nil)})
+			after(DefaultPeerTimeout-time.Second, nil, "the peer goes on sending")
+		}
+		w.handle(Chunk{PPID: PPIDSegment, Payload: AppendSegment(nil, 7, nil)})
+		after(time.Hour, nil, "a segment is missing")
+		w.handle(Chunk{PPID: PPIDSegment, Payload: AppendSegment(nil, 6, nil)})
+		after(2*DefaultPeerTimeout+time.Second, io.EOF, "the peer is silent")
+	})
+}
+
+func TestSlowLinkGetsTheLastChunksOfAClosedSession(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire, m *Mux, _ <-chan *Session) {
+		const count = 10
+		s := accepted(t, w, m)
+		w.delay = lingerTime / 2
+		for range count {
+			s.Send([]byte("completed"), nil, false)
+		}
+		if drained, err := s.Flush(); !drained {
+			t.Fatalf("the segments did not drain (%v)", err)
+		}
+		m.Release()
+		s.Close(false)
+		s.Linger() // ends though no acknowledgement comes
+		if len(w.sent) != count+1 {
+			t.Errorf("%d chunks left, want %d and the Terminate", len(w.sent), count)
+		}
+	})
+}
+
+func TestFailedSendEndsTheAssociation(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire, m *Mux, _ <-chan *Session) {
+		w.refusal = errors.New("out of memory")
+		if _, err := initiate(t, m, 0).Await(t.Context()); !errors.Is(err, rule.ConnectionLost) {
+			t.Errorf("got %v", err)
 		}
 	})
 }

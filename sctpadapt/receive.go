@@ -169,10 +169,24 @@ func (s *Session) Receive(sink llp.Sink) (n int, err error) {
 	default:
 		err = end
 	}
-	s.mux.locked(func() {
-		if s.deaf = true; s.inErr != nil {
-			s.wake() // for the io.EOF
-		}
-	})
+	s.mux.locked(s.deafen)
 	return n, err
+}
+
+// Failure is why the session has failed, whatever segments still wait.
+func (s *Session) Failure() error {
+	s.mux.mu.Lock()
+	defer s.mux.mu.Unlock()
+	if s.inErr == nil || s.deaf || errors.Is(s.inErr, io.EOF) {
+		return nil
+	}
+	s.deafen()
+	return s.inErr
+}
+
+// deafen follows the report of an error.
+func (s *Session) deafen() {
+	if s.deaf = true; s.inErr != nil {
+		s.wake() // for the io.EOF
+	}
 }

@@ -175,9 +175,13 @@ func (m *Mux) writeNext() bool {
 	}
 	err := m.association.Send(Chunk{Stream: s.stream, PPID: ppid, Payload: chunk.Bytes})
 	chunk.Release()
+	m.sent.Add(1)
 	switch {
 	case err != nil:
-		// The association is ending, and its receiving side is about to say why.
+		// If the association is ending, its receiving side is about to say why.
+		if !m.ended.await(lingerTime) {
+			m.association.Abort(err.Error())
+		}
 		<-m.ended
 		return false
 	case chunk.ends():
@@ -240,6 +244,9 @@ func (m *Mux) confirm(ctx context.Context) {
 				s.openingArrived, s.delivered = true, s.delivered || c.last
 				s.schedule()
 				s.settle()
+				if c.last {
+					s.awaitPeersEnd()
+				}
 			}
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/iwarp/iwarp/internal/ring"
 	"github.com/iwarp/iwarp/llp"
@@ -54,9 +55,14 @@ type Session struct {
 	// Our last chunk has been queued, given to the association, and acknowledged.
 	ending, endSent, delivered bool
 	vacated                    bool // the stream is free for our next session
+	closeTimer                 *time.Timer
 }
 
-var _ llp.Stream = (*Session)(nil)
+var _ interface {
+	llp.Stream
+	llp.Lingerer
+	llp.Monitor
+} = (*Session)(nil)
 
 func (m *Mux) newSession(stream uint16) *Session {
 	if m.slots[stream] == nil {
@@ -103,20 +109,38 @@ func (s *Session) CloseWrite() error {
 	return s.outErr
 }
 
+// awaitPeersEnd takes the silence of a peer that has our Terminate for the end of its side.
+func (s *Session) awaitPeersEnd() {
+	if s.closed || s.inErr != nil {
+		return
+	}
+	next := s.in.next
+	s.closeTimer = time.AfterFunc(s.mux.config.CloseTimeout, func() {
+		s.mux.mu.Lock()
+		defer s.mux.mu.Unlock()
+		if s.in.next != next || !s.in.gapless() {
+			s.awaitPeersEnd()
+			return
+		}
+		s.inErr = cmp.Or(s.inErr, io.EOF)
+		s.wake()
+	})
+}
+
 // Close ends the session, and a released association with its last one.
 func (s *Session) Close(abort bool) {
 	s.dropBatch()
 	s.mux.locked(func() { s.close(abort) })
 }
 
-// Linger follows Close. It waits, for some seconds at most, until the peer has the session's last
-// chunk, and until an association that ends with the session has ended.
+// Linger follows Close. It waits until the peer has the session's last chunk, and until an
+// association that ends with the session has ended. It gives up on a peer that takes nothing.
 func (s *Session) Linger() {
 	if s.mux.closing.happened() {
 		<-s.mux.done
 		return
 	}
-	s.settled.await(lingerTime)
+	s.mux.linger(s.settled)
 }
 
 func (s *Session) close(abort bool) {
@@ -125,6 +149,9 @@ func (s *Session) close(abort bool) {
 	}
 	m := s.mux
 	s.closed, s.ready, s.deaf, s.inbox = true, nil, true, nil
+	if s.closeTimer != nil {
+		s.closeTimer.Stop()
+	}
 	s.decide()
 	m.open--
 	if abort && s.established && m.busy == 1 && !m.closing.happened() {

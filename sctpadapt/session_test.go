@@ -167,6 +167,25 @@ func TestBadChunkEndsOnlyItsSession(t *testing.T) {
 	})
 }
 
+func TestOversizedMessageEndsOnlyItsSession(t *testing.T) {
+	eachBackEnd(t, func(t *testing.T, b backEnd) {
+		s := newSite(t, b, cm.Options{})
+		link := s.script(b)
+		bystander := s.open(t, link, 0)
+		for i, size := range []int{sctpadapt.MaxMessage + 1, 5 * sctpadapt.MaxMessage} {
+			server := s.open(t, link, 1)
+			send(t, link, segment(1, 1, peer.Untagged(rdmap.OpSend, 1, make([]byte, size))))
+			wantError(t, server.ended(), rule.ChunkFragmentation, "peer sent")
+			expect(t, link, failure(1, 1), control(1, 2, sctpadapt.Terminate))
+			must(bystander.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{s.server.mr.SGE()}}))
+			send(t, link, segment(0, uint16(i+1), peer.Untagged(rdmap.OpSend, uint32(i+1), make([]byte, 60_000))))
+			if wc := bystander.next(); wc.Err != nil || wc.Len != 60_000 {
+				t.Fatalf("a fragmented segment completed as %+v", wc)
+			}
+		}
+	})
+}
+
 func TestBadOpeningIsTerminated(t *testing.T) {
 	eachBackEnd(t, func(t *testing.T, b backEnd) {
 		s := newSite(t, b, cm.Options{})

@@ -1,6 +1,7 @@
 package verbs_test
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -106,6 +107,9 @@ func TestPeersResetDuringTheWaitEndsTheConnection(t *testing.T) {
 		client.say("last words")
 		server.untilWaiting()
 		client.qp.Abort()
+		if !tr.pumped && runtime.GOOS == "linux" {
+			wantError(t, server.ended(), rule.ConnectionLost)
+		}
 		server.receive(1, server.blank(16).SGE())
 		if err := server.ended(); !tr.noHalfClose {
 			wantError(t, err, rule.ConnectionLost)

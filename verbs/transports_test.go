@@ -26,6 +26,8 @@ type transport struct {
 	open func(t testing.TB, responder cm.Options) route
 	// noHalfClose is set if one end's close ends both directions, and so looks like a reset.
 	noHalfClose bool
+	// pumped is set if only a read can find out that the connection has failed.
+	pumped bool
 }
 
 // route is the two ends of a connection before its start-up. A test calls next, and meanwhile
@@ -41,8 +43,8 @@ var transports = []transport{
 	tcp,
 	{name: "TCP with markers", open: overTCP(func(o *cm.Options) { o.Markers = true })},
 	{name: "TCP without CRC", open: overTCP(func(o *cm.Options) { o.NoCRC = true })},
-	{name: "TLS", open: overConns(tlsPair)},
-	{name: "pipe", open: overConns(func(testing.TB) (net.Conn, net.Conn) { return net.Pipe() }), noHalfClose: true},
+	{name: "TLS", open: overConns(tlsPair), pumped: true},
+	{name: "pipe", open: overConns(func(testing.TB) (net.Conn, net.Conn) { return net.Pipe() }), noHalfClose: true, pumped: true},
 	{name: "SCTP in the kernel", open: overKernelSCTP},
 	{name: "SCTP over UDP", open: overUDP(nil)},
 	{name: "SCTP over lossy UDP", open: overUDP(&lossy.Faults{Seed: 1, Loss: 0.01, Duplication: 0.02, Reordering: 0.05})},

@@ -4,6 +4,7 @@ package kernelsctp
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -13,9 +14,9 @@ import (
 // Scheme opens the addresses of this transport.
 const Scheme = "sctp"
 
-// ErrUnsupported reports a system without SCTP.
-var ErrUnsupported = errors.New("this system has no kernel SCTP (on Linux, try \"modprobe sctp\"); " +
-	"sctp+udp:// in place of sctp:// at both ends needs none")
+// ErrUnsupported reports a system without SCTP. It matches [errors.ErrUnsupported].
+var ErrUnsupported = fmt.Errorf("%w: this system has no kernel SCTP (on Linux, try \"modprobe sctp\"); "+
+	"sctp+udp:// in place of sctp:// at both ends needs none", errors.ErrUnsupported)
 
 // Config tunes associations. The zero value gives the defaults.
 type Config struct {

@@ -102,6 +102,7 @@ func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.Client
 		sctp.WithLoggerFactory(&logging.DefaultLoggerFactory{Writer: io.Discard}),
 		sctp.WithEnableInterleaving(false),
 		sctp.WithMaxReceiveBufferSize(receiveWindow),
+		sctp.WithMaxMessageSize(SendWindow),
 		sctp.WithRTOMin(minRTO),
 		sctp.WithRTOMax(longest),
 		sctp.WithRACKOptions(sctp.WithRackWCDelAck(10 * time.Millisecond)),
