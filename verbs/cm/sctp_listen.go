@@ -70,7 +70,7 @@ func (p *sctpPort) serve(accepted sctpadapt.Association) {
 	var offers sync.WaitGroup
 	mux, err := sctpadapt.NewMux(association, sctpadapt.Config{
 		Offer:      func(session *sctpadapt.Session) bool { return p.offer(sessionRequest{session, association}, &offers) },
-		MaxPending: l.options.Backlog, IdleTimeout: l.options.RequestTimeout, CloseTimeout: l.options.SCTP.PeerTimeout,
+		MaxPending: l.options.Backlog, IdleTimeout: l.options.RequestTimeout, CloseTimeout: l.options.PeerTimeout,
 		Logger: l.options.Logger,
 	})
 	if err != nil {
