@@ -2,7 +2,6 @@ package replay
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 
 	"github.com/iwarp/iwarp/verbs"
@@ -10,9 +9,8 @@ import (
 
 // confirm holds the understudy's memory and completions against what the messages imply.
 func (u *understudy) confirm(r *Result) {
-	// Once the QP is closed, no byte moves.
-	if err := u.qp.Close(); err != nil || u.failure != nil {
-		r.differ(0, nil, "our stack cannot do what the captured %v did: %v", u.side, cmp.Or(u.failure, err))
+	if u.stop(); u.failure != nil {
+		r.differ(0, nil, "our stack cannot do what the captured %v did: %v", u.side, u.failure)
 	}
 	if len(r.Differences) > 0 || u.script.Conn.Rejected() {
 		return // the rest would only repeat the cause

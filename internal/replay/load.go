@@ -27,13 +27,15 @@ var ErrUnplayable = errors.New("cannot be replayed")
 
 // Load reads the connection with a number, from 1, or all of them for 0. The scripts that come
 // with a [*capture.CutError] are good as far as they go.
-func Load(input io.Reader, number int) ([]*Script, error) {
-	l := &loader{input: input, number: number, drafts: map[*follow.Connection]*draft{}}
+func Load(input io.Reader, number int) ([]*Script, error) { return load(input, number, MaxBytes) }
+
+func load(input io.Reader, number, limit int) ([]*Script, error) {
+	l := &loader{input: input, number: number, limit: limit, drafts: map[*follow.Connection]*draft{}}
 	err := follow.New(follow.Options{}, follow.Observer{
 		Open: l.open, Segment: l.segment, Message: l.message, Notice: l.notice, Close: l.close,
 	}).Read(l)
 	switch _, cut := errors.AsType[*capture.CutError](err); {
-	case l.size > MaxBytes:
+	case l.size > l.limit:
 		return nil, errTooLarge
 	case err != nil && !cut:
 		return nil, err
@@ -47,10 +49,11 @@ var errTooLarge = fmt.Errorf("the messages are %w of %d MiB; choose one connecti
 	capture.ErrLimit, MaxBytes>>20)
 
 type loader struct {
-	input                     io.Reader
-	number, connections, size int
-	scripts                   []*Script
-	drafts                    map[*follow.Connection]*draft
+	input               io.Reader
+	number, connections int
+	size, limit         int
+	scripts             []*Script
+	drafts              map[*follow.Connection]*draft
 }
 
 // draft is a script whose connection is still open.
@@ -62,7 +65,7 @@ type draft struct {
 
 // Read stops the follower as soon as the limit is passed.
 func (l *loader) Read(b []byte) (int, error) {
-	if l.size > MaxBytes {
+	if l.size > l.limit {
 		return 0, errTooLarge
 	}
 	return l.input.Read(b)
@@ -97,7 +100,7 @@ func (l *loader) notice(n follow.Notice) {
 
 func (l *loader) segment(s *follow.Segment) {
 	d := l.drafts[s.Conn]
-	if d == nil || d.Err != nil || l.size > MaxBytes {
+	if d == nil || d.Err != nil || l.size > l.limit {
 		return
 	}
 	badCRC := errors.Is(s.Err, rule.CRC)

@@ -109,14 +109,25 @@ func (u *understudy) act(ctx context.Context) {
 		}
 		n, err := u.cq.Wait(ctx, wcs[:])
 		if err != nil {
-			if n, _ = u.cq.Poll(wcs[:]); n == 0 {
-				return
-			}
+			return
 		}
-		for _, wc := range wcs[:n] {
-			u.duties[wc.ID].got, due = &wc, due-1
-		}
+		u.gather(wcs[:n])
+		due -= n
 	}
+}
+
+func (u *understudy) gather(wcs []verbs.WC) {
+	for _, wc := range wcs {
+		u.duties[wc.ID].got = &wc
+	}
+}
+
+// stop ends the connection, so that no byte moves any more, and gathers the last completions.
+func (u *understudy) stop() {
+	u.qp.Abort()
+	wcs := make([]verbs.WC, u.cq.Size())
+	n, _ := u.cq.Poll(wcs) // a completion that is lost shows as missing
+	u.gather(wcs[:n])
 }
 
 func (u *understudy) close() (err error) {
