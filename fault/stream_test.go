@@ -137,7 +137,9 @@ func TestAFaultSpoilsOnlyItsField(t *testing.T) {
 			for i := range sent {
 				have, want := got[i].Bytes(), sent[i].Bytes()
 				changed := !bytes.Equal(have, want)
-				copy(have[c.at:], want[c.at:min(c.at+4, len(want))])
+				if changed {
+					copy(have[c.at:], want[c.at:c.at+4])
+				}
 				if errs[i] != nil || changed != slices.Contains(c.segments, i) || !bytes.Equal(have, want) {
 					t.Errorf("%s, markers %t: segment %d came as %+v, error %v", typed, markers, i, got[i].Header, errs[i])
 				}

@@ -68,7 +68,9 @@ func against(t *testing.T, script *replay.Script, options replay.Options, reply 
 	responder.Go(func() {
 		wire := must(listener.Accept(t.Context())).Wire()
 		defer wire.Close(false)
-		must(wire.Respond(func(mpa.Frame) mpa.Frame { return reply }))
+		if _, err := wire.Respond(func(mpa.Frame) mpa.Frame { return reply }); err != nil {
+			return // the player reports it
+		}
 		p := peer.New(wire, patience)
 		respond(p)
 		p.End()

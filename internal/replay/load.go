@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// MaxBytes limits each of these: the scripts of one [Load], the buffers that [Rehearse]
-	// rebuilds, and what a live peer may send.
+	// MaxBytes limits the scripts of one [Load], and also the buffers that [Rehearse] rebuilds.
 	MaxBytes = 256 << 20
 	// segmentCost stands for the bookkeeping of one segment, and counts towards that.
 	segmentCost = 512

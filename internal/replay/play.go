@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/rdmap"
-	"github.com/iwarp/iwarp/rule"
 )
 
 // nudgePauses are the waits before each empty Write to a responder that has said nothing. Linux's
@@ -80,7 +78,7 @@ type player struct {
 	// stream is the wire, if that is MPA.
 	stream *peer.MPA
 	peer   *peer.Peer
-	events chan peer.Event
+	events chan *peer.Event
 
 	unsent, expected lanes
 	// asked has the live form of each request that awaits its response.
@@ -120,7 +118,7 @@ func (p *player) play(ctx context.Context, wire peer.Wire) (*Result, error) {
 	defer context.AfterFunc(ctx, func() { closeWire(true) })()
 	if p.start() {
 		// With room for all that is expected, reading never waits for a write.
-		p.events = make(chan peer.Event, len(p.script.messages)+MaxDifferences)
+		p.events = make(chan *peer.Event, len(p.script.messages)+MaxDifferences)
 		go p.read()
 		p.exchange()
 		closeWire(p.finish())
@@ -140,7 +138,7 @@ func (p *player) read() {
 	for heard := false; ; heard = true {
 		event := p.peer.NextBefore(time.Time{})
 		if !heard || event.Outcome != peer.Delivered || !silent(event.Message.Segment) {
-			p.events <- event
+			p.events <- &event
 		}
 		if event.Outcome > peer.Terminated {
 			return
@@ -203,9 +201,9 @@ func (p *player) await() peer.Event {
 		select {
 		case event, open := <-p.events:
 			if p.heard = true; !open {
-				event.Outcome = peer.Closed
+				return peer.Event{Outcome: peer.Closed}
 			}
-			return event
+			return *event
 		case <-nudge:
 			p.nudges++
 			_ = p.peer.Post(p.peer.RTR(llp.RTRWrite)) // the reader reports a broken wire
@@ -213,57 +211,4 @@ func (p *player) await() peer.Event {
 			return peer.Event{Outcome: peer.Silent}
 		}
 	}
-}
-
-// finish ends the connection as the capture does, and reports whether that is with a reset.
-func (p *player) finish() (abort bool) {
-	c := p.script.Conn
-	own, live := &c.Sides[p.Side], &c.Sides[p.live]
-	liveEnds := live.Closed || live.Reset
-	// After a Terminate, or beyond the end of the capture, the live side may do as it likes.
-	judged := !p.over && p.script.terminate == nil && liveEnds && len(p.result.Differences) < MaxDifferences
-	liveFirst := judged && c.FirstCloser == p.live && p.placed == nil
-	if !liveFirst {
-		if own.Reset && !own.Closed && c.FirstCloser == p.Side && p.placed == nil {
-			return true
-		}
-		_ = p.wire.CloseWrite() // the reader reports a broken wire
-	}
-	if !judged && len(p.result.Differences) > 0 {
-		return false
-	}
-	// Closing with unread input would be a reset, which can overtake the last message.
-	for p.nudges = len(nudgePauses) * int(count(!liveFirst)); ; {
-		switch event := p.await(); {
-		case event.Outcome == peer.Closed || event.Outcome == peer.Reset:
-			return false
-		case !judged && event.Outcome > peer.Terminated:
-			return false
-		case event.Outcome == peer.Terminated && !p.over && p.script.terminate == nil && event.Terminate.Code != rule.ConnectionLost.Code:
-			p.fallShort(event)
-			return false
-		case judged && event.Outcome == peer.Silent:
-			p.result.differ(0, nil, "the captured %v closed the connection, but the live one has not within %v", p.live, p.Timeout)
-			return false
-		case judged:
-			p.take(event)
-			if p.over {
-				return false
-			}
-		}
-	}
-}
-
-// metered ends a link whose peer sends more than any script can hold.
-type metered struct {
-	peer.Link
-	size int
-}
-
-func (m *metered) ReadSegment() ([]byte, error) {
-	segment, err := m.Link.ReadSegment()
-	if m.size += len(segment); m.size > 2*MaxBytes {
-		return nil, fmt.Errorf("the live side has sent over %d MiB", 2*MaxBytes>>20)
-	}
-	return segment, err
 }

@@ -96,6 +96,21 @@ func TestATerminateIsComparedByWhatItMeans(t *testing.T) {
 	differs(t, refuse(rule.MessageTooLong.Code), "in place of 1/2/2", "Error code")
 }
 
+func TestTheEndIsCompared(t *testing.T) {
+	var capture synth.Capture
+	c := capture.Connect(mpa.Format{CRC: true})
+	c.Message(initiator, rdmap.OpSend, []byte("last words"))
+	answer := func(s peer.Segment) func(*peer.Peer) { return func(p *peer.Peer) { next(p); _ = p.Post(s) } }
+	open := load(t, capture.Bytes())
+	clean(t, against(t, open, replay.Options{}, plainReply(), answer(peer.Untagged(rdmap.OpSend, 1, nil))), 1, 0)
+	differs(t, against(t, open, replay.Options{}, plainReply(), answer(peer.Untagged(rdmap.OpTerminate, 1, make([]byte, 4)))), "Terminate 0/0/0", "")
+
+	c.Close(responder)
+	closed := load(t, capture.Bytes())
+	clean(t, against(t, closed, replay.Options{}, plainReply(), func(p *peer.Peer) { next(p); _ = p.Link.CloseWrite() }), 1, 0)
+	differs(t, against(t, closed, replay.Options{Timeout: time.Second}, plainReply(), func(*peer.Peer) {}), "the capture", "")
+}
+
 // layout is how an application advertises a buffer.
 type layout struct {
 	order       binary.AppendByteOrder

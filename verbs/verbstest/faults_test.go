@@ -50,6 +50,8 @@ func codeOf(end *verbstest.End) string {
 	switch {
 	case !ok:
 		return fmt.Sprint(end.QP.Err())
+	case errors.Is(broken, rule.ConnectionLost):
+		return "lost"
 	case broken.Remote():
 		return "received " + broken.Code.String()
 	}
@@ -58,7 +60,7 @@ func codeOf(end *verbstest.End) string {
 
 func TestAFaultEndsTheConnectionAtItsMessage(t *testing.T) {
 	for typed, want := range map[string][2]string{
-		"reset,at=5":                       {"found 2/0/1", "found 2/0/1"},
+		"reset,at=5":                       {"lost", "lost"},
 		"terminate=0/1/2,at=3,from=client": {"received 0/1/2", "received 0/0/0"},
 		"terminate=1/1/0,at=3,from=server": {"received 0/0/0", "received 1/1/0"},
 		"bad-crc,at=6":                     {"found 2/0/2", "received 2/0/2"},
