@@ -116,3 +116,16 @@ func TestRepeatedAndDistantSequenceNumbersAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatWaitsBehindAGapIsLimited(t *testing.T) {
+	const size = 32 << 10
+	s, wire := newSink(), peer.Write(1, 0, make([]byte, size-ddp.TaggedHeaderSize)).Bytes()
+	for seq := range uint64(ddp.MaxHeldBytes / size) {
+		if err := s.Segment(seq+1, wire); err != nil {
+			t.Fatalf("segment %d, within the limit: %v", seq+1, err)
+		}
+	}
+	if err := s.Segment(ddp.MaxReorder, wire); !errors.Is(err, rule.SegmentOrder) {
+		t.Fatalf("the first past the limit gave %v", err)
+	}
+}

@@ -21,7 +21,9 @@ func (overTCP) listen(ctx context.Context, at address, l *Listener) (port, error
 	if host, err := netip.ParseAddr(at.host); err == nil && host.Is4() {
 		network = "tcp4" // or else 0.0.0.0 would open IPv6 too
 	}
-	socket, err := (&net.ListenConfig{Control: l.options.control}).Listen(ctx, network, at.hostPort())
+	config := net.ListenConfig{Control: l.options.control}
+	config.SetMultipathTCP(false) // Go's default, on which Linux lacks socket options that we set
+	socket, err := config.Listen(ctx, network, at.hostPort())
 	if err == nil {
 		l.workers.Go(func() { l.acceptTCP(socket) })
 	}
