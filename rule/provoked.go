@@ -49,7 +49,7 @@ var (
 	BufferOverrun = define("rfc5042/6.2.1/buffer-overrun", Must)
 	AfterRevoking = define("rfc5042/6.2.2/after-revoking", Must)
 	AccessRights  = define("rfc5042/6.3.5/access-rights", Must)
-	StreamsApart  = define("rfc5042/6.4/streams-apart", Must)
+	StreamsApart  = define("rfc5042/6.4.1/streams-apart", Should)
 )
 
 // DDP over SCTP (RFC 5043).

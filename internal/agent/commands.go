@@ -43,7 +43,7 @@ func (c *connection) obey(ctx context.Context, command Message) (Message, error)
 
 // requests gives none for a command that makes no sense.
 func (c *connection) requests(command Message) (requests []verbs.SendWR) {
-	if command.Count > MaxCount || uint64(command.Count)*uint64(command.Length) > ArenaSize {
+	if command.Count < 1 || command.Count > MaxCount || uint64(command.Count)*uint64(command.Length) > ArenaSize {
 		return nil
 	}
 	for i := range int(command.Count) {

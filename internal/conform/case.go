@@ -36,7 +36,7 @@ const (
 	// wantsNoCRC is a peer that agrees to do without CRCs.
 	wantsNoCRC
 	// notSiw is a peer whose Terminates do not have the layout of Linux's siw. The cases that need it
-	// can crash siw's kernel, and those with notSiwCalling only if siw is the initiator.
+	// can crash or hang siw, and those with notSiwCalling only if siw is the initiator.
 	notSiw
 	notSiwCalling
 	// offersAnyRTR is only a wish, for our own initiator.

@@ -33,27 +33,26 @@ func (s *session) greetPlainly() {
 	}
 }
 
-// ordRespected withholds our responses until the peer has shown that it waits for them.
+// ordRespected withholds our responses for a moment.
 func ordRespected(ird int) *Case {
 	const reads, size = 8, 16
 	return starts(rule.InitiatorDepth, fmt.Sprint("reads-within-ird-", ird), withAgent, fmt.Sprintf("with our IRD at %d, it never has more Reads outstanding", ird), func(s *session) {
 		s.ours.Terms.IRD = ird
 		s.start()
 		s.command(agent.Message{Op: agent.Read, Count: reads, Length: size})
-		for answered := 0; answered < reads; {
-			waiting := []rdmap.ReadRequest{s.readRequest()}
-			for range 2 { // each round trip brings what it had ready
-				s.send(s.read(place{1, 0}, 0))
-				for m := s.anyOf(rdmap.OpReadRequest, rdmap.OpReadResponse); m.Op() == rdmap.OpReadRequest; m = s.anyOf(rdmap.OpReadRequest, rdmap.OpReadResponse) {
-					request, _ := m.ReadRequest() // other cases judge its form
-					waiting = append(waiting, request)
-					s.require(len(waiting) <= ird, "%d Reads outstanding", len(waiting))
-				}
+		waiting := []rdmap.ReadRequest{s.readRequest()}
+		for e := s.briefly(); e.Outcome != peer.Silent; e = s.briefly() {
+			request, ok := e.Message.ReadRequest()
+			if waiting = append(waiting, request); !ok {
+				s.failOn(e, "among the Read Requests")
 			}
-			for _, request := range waiting {
-				s.send(peer.Response(request, data(size)))
+			s.require(len(waiting) <= ird, "%d Reads outstanding", len(waiting))
+		}
+		for i := range reads {
+			if i == len(waiting) {
+				waiting = append(waiting, s.readRequest())
 			}
-			answered += len(waiting)
+			s.send(peer.Response(waiting[i], data(size)))
 		}
 		s.report(agent.Done)
 	})

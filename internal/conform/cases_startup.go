@@ -37,7 +37,7 @@ func startupCases() []*Case {
 			s.ours.Reject = true
 			s.sendGreeting()
 			s.answer()
-			if e := s.NextBefore(time.Now().Add(quietTime)); e.Outcome != peer.Closed && e.Outcome != peer.Reset && e.Outcome != peer.Silent {
+			if e := s.briefly(); e.Outcome != peer.Closed && e.Outcome != peer.Reset && e.Outcome != peer.Silent {
 				s.failOn(e, "after the rejection")
 			}
 		}),
@@ -106,7 +106,7 @@ func frameCases() []*Case {
 			s.greetFlagged(rejectFlag)
 			s.proceed()
 		}),
-		starts(rule.WholeFrame, "frame-byte-by-byte", anyPeer, "a frame that arrives a byte at a time is accepted", func(s *session) {
+		starts(rule.WholeFrame, "frame-byte-by-byte", notSiw, "a frame that arrives a byte at a time is accepted", func(s *session) {
 			s.clientServer()
 			s.write(s.frame(), everyByte(s.frame())...)
 			s.answer()

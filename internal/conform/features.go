@@ -35,8 +35,10 @@ func features() []feature {
 			s.start()
 			s.require(!s.theirs.CRC, "no")
 		}},
-		{notSiw, "the peer seems to be Linux's siw, whose kernel this case can crash; --risky runs it", func(s *session) {
-			s.require(!s.showsSiwLayout(), "no")
+		{notSiw, "the peer seems to be Linux's siw, which this case can crash or hang; --risky runs it", func(s *session) {
+			s.start()
+			s.offend(straySend(s))
+			s.require(!s.event().Terminate.SiwLayout, "no")
 		}},
 	}
 }

@@ -1,14 +1,14 @@
 package conform
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/iwarp/iwarp/internal/text"
 )
@@ -24,30 +24,18 @@ func ReadKnown(path string) (map[*Case]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxKnownSize+1))
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxKnownSize+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(content) > maxKnownSize {
 		return nil, fmt.Errorf("%s has more than 1 MiB, so it is no list of known deviations", path)
 	}
-	known, err := parseKnown(decodeText(content))
+	known, err := parseKnown(string(content))
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)
 	}
 	return known, nil
-}
-
-// decodeText also reads UTF-16, which Windows' shell writes.
-func decodeText(content []byte) string {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if bytes.HasPrefix(content, []byte(mark)) {
-			units := make([]uint16, len(content)/2)
-			_, _ = binary.Decode(content, order, units) // they fit
-			return string(utf16.Decode(units))
-		}
-	}
-	return string(content)
 }
 
 func parseKnown(content string) (map[*Case]string, error) {

@@ -155,8 +155,8 @@ func securityMutants() table {
 			owner := (*u.m.all)[0]
 			_, _ = owner.Conn.Write(owner.encode(&owner.inward, u.Segment))
 		}),
-		"6.4/error-ends-one-connection":  takes(aStrayWrite, func(u *unit) { u.m.crashOthers() }),
-		"6.4/stall-holds-one-connection": takes(aSend.unfinished(), func(u *unit) { u.m.crashOthers() }),
+		"6.4.1/error-ends-one-connection":  takes(aStrayWrite, func(u *unit) { u.m.crashOthers() }),
+		"6.4.1/stall-holds-one-connection": takes(aSend.unfinished(), func(u *unit) { u.m.crashOthers() }),
 	}
 }
 
@@ -301,7 +301,7 @@ func enhancedMutants() table {
 		"9.1/terminate-taken":        takes(aTerminate, drop),
 		"9.1/ord-too-great":          recodes(rule.StartupFailure.Code),
 		"9.1/reply-unnegotiated":     {greetIn: editTerms(func(_ *middle, ours *llp.Terms) { ours.ORD = min(ours.ORD, llp.Unnegotiated-1) })},
-		"9.1/reads-within-ird-*":     {greetIn: editTerms(func(_ *middle, ours *llp.Terms) { ours.IRD = ourDepth })},
+		"9.1/reads-within-ird-*":     gives(aRead, func(u *unit) { u.before = slices.Repeat([]peer.Segment{u.Segment}, 4) }),
 		"9.2/takes-rtr-write":        chokes(firstOf(aWrite)).always(),
 		"9.2/takes-rtr-read":         chokes(firstOf(aRead)),
 		"9.2/takes-rtr-send":         takes(firstOf(aSend), func(u *unit) { u.m.speak() }),

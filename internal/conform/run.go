@@ -88,13 +88,13 @@ func Start(ctx context.Context, target *Target, config Config) (*Runner, error) 
 			r.learn(feature, present)
 		}
 	}}
-	result, t, err := r.try(ctx, survey)
+	t, err := r.try(ctx, survey)
 	if err == nil && t.unaccepted && config.Revision == 0 && !target.Initiator {
 		r.lacks = enhanced // RFC 6581 10: a responder without it hangs up
-		result, _, err = r.try(ctx, survey)
+		t, err = r.try(ctx, survey)
 	}
-	if err == nil && result.Verdict != Pass {
-		err = fmt.Errorf("%w: %s", ErrUnusable, result.Observed)
+	if err == nil && t.result.Verdict != Pass {
+		err = fmt.Errorf("%w: %s", ErrUnusable, t.result.Observed)
 	}
 	if err != nil {
 		r.Close()
@@ -119,27 +119,34 @@ func (r *Runner) learn(feature need, present bool) {
 
 // Run runs a case that applies to the target. After an error no further case can run.
 func (r *Runner) Run(ctx context.Context, c *Case) (Result, error) {
-	if reason, err := r.missing(ctx, c.needs); reason != "" || err != nil {
-		return Result{Case: c, Verdict: Skip, Observed: reason}, err
-	}
-	return r.insist(ctx, c)
-}
-
-// missing gives the reason to skip a case, and tries each feature when it is first needed.
-func (r *Runner) missing(ctx context.Context, needs need) (reason string, err error) {
+	needs := c.needs
 	if needs&notSiwCalling != 0 && r.target.Initiator {
 		needs |= notSiw
 	}
 	if r.Risky || r.target.SCTP {
 		needs &^= notSiw
 	}
+	if reason, err := r.missing(ctx, needs); reason != "" || err != nil {
+		return Result{Case: c, Verdict: Skip, Observed: reason}, err
+	}
+	t, err := r.insist(ctx, c)
+	if t.unknown != 0 && err == nil {
+		if _, err = r.missing(ctx, t.unknown); err == nil {
+			t, err = r.insist(ctx, c)
+		}
+	}
+	return t.result, err
+}
+
+// missing gives the reason to skip a case, and tries each feature when it is first needed.
+func (r *Runner) missing(ctx context.Context, needs need) (reason string, err error) {
 	for _, f := range features() {
 		if needs&f.need != 0 && (r.has|r.lacks)&f.need == 0 {
-			result, err := r.insist(ctx, &Case{Rule: rule.SendDelivered, needs: f.need, run: f.probe})
+			t, err := r.insist(ctx, &Case{Rule: rule.SendDelivered, needs: f.need, run: f.probe})
 			if err != nil {
 				return "", err
 			}
-			r.learn(f.need, result.Verdict == Pass && !result.Warning)
+			r.learn(f.need, t.result.Verdict == Pass)
 		}
 		if needs&f.need&r.lacks != 0 {
 			return f.absent, nil
@@ -149,16 +156,16 @@ func (r *Runner) missing(ctx context.Context, needs need) (reason string, err er
 }
 
 // insist repeats a case whose start-up may have reached an rping that was about to exit.
-func (r *Runner) insist(ctx context.Context, c *Case) (Result, error) {
-	for {
-		since := time.Since(r.lastServed)
-		result, t, err := r.try(ctx, c)
+func (r *Runner) insist(ctx context.Context, c *Case) (*trial, error) {
+	for served := r.lastServed; ; {
+		since := time.Since(served)
+		t, err := r.try(ctx, c)
 		doubt := r.Timeout
-		if result.Verdict == Pass {
+		if t.result.Verdict == Pass {
 			doubt = min(doubt, time.Second)
 		}
 		if err != nil || r.HasAgent() || r.target.Initiator || !t.unaccepted || since > doubt || !pause(ctx) {
-			return result, err
+			return t, err
 		}
 	}
 }
@@ -172,10 +179,12 @@ type trial struct {
 	sessions []*session
 	// unaccepted is set while a start-up has not been accepted.
 	unaccepted bool
-	err        error
+	// unknown is a feature that the verdict depends on.
+	unknown need
+	err     error
 }
 
-func (r *Runner) try(ctx context.Context, c *Case) (Result, *trial, error) {
+func (r *Runner) try(ctx context.Context, c *Case) (*trial, error) {
 	var capture bytes.Buffer
 	recorder, began := record.New(&capture), time.Now()
 	t := &trial{Runner: r, result: Result{Case: c, Verdict: Pass, Observed: "as expected"}}
@@ -200,7 +209,7 @@ func (r *Runner) try(ctx context.Context, c *Case) (Result, *trial, error) {
 	if t.result.Verdict == Fail || t.result.Warning {
 		t.result.Capture = capture.Bytes()
 	}
-	return t.result, t, cmp.Or(context.Cause(ctx), t.err)
+	return t, cmp.Or(context.Cause(ctx), t.err)
 }
 
 // hangUp closes the connections. An association's shutdown takes round trips, so it goes on behind.

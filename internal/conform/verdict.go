@@ -118,9 +118,11 @@ func (s *session) anyOf(ops ...rdmap.Opcode) peer.Message {
 	return e.Message
 }
 
+func (s *session) briefly() peer.Event { return s.NextBefore(time.Now().Add(quietTime)) }
+
 // quiet requires that nothing comes for a moment.
 func (s *session) quiet(context string) {
-	if e := s.NextBefore(time.Now().Add(quietTime)); e.Outcome != peer.Silent {
+	if e := s.briefly(); e.Outcome != peer.Silent {
 		s.failOn(e, context)
 	}
 }
@@ -240,19 +242,13 @@ func (s *session) judge(e peer.Event, a allowed) peer.Event {
 	return e
 }
 
-// hasSiwLayout ends the connection, and provokes a Terminate with headers on another.
+// hasSiwLayout ends the script if that is not known yet. The runner then finds out, and repeats it.
 func (s *session) hasSiwLayout() bool {
 	if (s.has|s.lacks)&notSiw == 0 {
-		s.hangUp()
-		s.learn(notSiw, !s.open().showsSiwLayout())
+		s.unknown = notSiw
+		runtime.Goexit()
 	}
 	return s.lacks&notSiw != 0
-}
-
-func (s *session) showsSiwLayout() bool {
-	s.start()
-	s.offend(straySend(s))
-	return s.event().Terminate.SiwLayout
 }
 
 // mayRefuse is refused for a check that is optional.
