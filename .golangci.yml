@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [cabi, man]
 
 issues:
   max-issues-per-linter: 0
@@ -121,6 +122,8 @@ linters:
             - github.com/iwarp/iwarp/llp$
             - github.com/iwarp/iwarp/mpa$
             - github.com/iwarp/iwarp/sctpadapt
+            - github.com/iwarp/iwarp/ddp$
+            - github.com/iwarp/iwarp/rdmap$
             - github.com/iwarp/iwarp/verbs$
             - github.com/iwarp/iwarp/profile$
             - github.com/iwarp/iwarp/portmap$

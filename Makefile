@@ -1,10 +1,15 @@
 GOLANGCI_LINT = go tool -modfile=tools/go.mod golangci-lint
-SCRIPTS = .ci/run tools/apt-install $(addprefix interop/lab/,siwlab build-image init start) pcap-tests/record-nvme
+SCRIPTS = .ci/run tools/apt-install tools/dist $(addprefix interop/lab/,siwlab build-image init start) \
+	interop/testdata/cabi/install-conda pcap-tests/record-nvme
+# Where conda-forge's libfabric goes; the user nobody must be able to read it.
+CONDA = /tmp/iwarp-libfabric
+STRICT_TEST = IWARP_REQUIRE_TOOLS=1 go test -count=1 -timeout=20m
 
-.PHONY: build test race lint interop bench clean help
+.PHONY: build test race lint vuln interop programs shipping bench dist clean help
 
-build: ## Build bin/iwarpd
+build: ## Build bin/iwarpd and, given a C compiler and rdma-core's headers, lib/ for `iwarpd run`
 	go build -o bin/iwarpd ./cmd/iwarpd
+	if $(MAKE) -s -C verbs/cabi OUT="$(CURDIR)/lib" headers; then $(MAKE) -s -C verbs/cabi OUT="$(CURDIR)/lib"; fi
 
 test: ## Run the tests; those that need a missing program skip
 	go test ./...
@@ -16,21 +21,35 @@ lint: ## Check formatting, modules, go vet on every system, golangci-lint and sh
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go -C tools mod tidy -diff
-	for target in linux/amd64 linux/arm64 linux/386 darwin/arm64 windows/amd64; do \
+	go vet -tags cabi,man ./...
+	for target in linux/386 darwin/arm64 windows/amd64; do \
 		GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || { echo "go vet failed for $$target"; exit 1; }; \
 	done
 	$(GOLANGCI_LINT) run
 	shellcheck $(SCRIPTS)
 
+vuln: ## Look the dependencies up in Go's database of vulnerabilities (needs the network)
+	go run golang.org/x/vuln/cmd/govulncheck@v1.1.4 ./...
+
 interop: ## Test against Linux's siw in a guest (Debian 12; root the first time); RUN=regexp selects
 	interop/lab/siwlab build
-	IWARP_REQUIRE_TOOLS=1 go test -count=1 -timeout=20m -v ./interop -guest -run='$(value RUN)' $(INTEROP_ARGS)
+	$(STRICT_TEST) -v ./interop -guest -run='$(value RUN)' $(INTEROP_ARGS)
 
-bench: build ## Measure beside iperf3, sockperf and UCX; BENCH_ARGS passes flags
+programs: ## Run Debian's RDMA programs through `iwarpd run` (root; needs micromamba); RUN=regexp selects
+	interop/testdata/cabi/install-conda $(CONDA)
+	$(STRICT_TEST) ./interop -programs -programs.conda=$(CONDA) -run='TestPrograms/$(value RUN)'
+
+shipping: ## Test the Debian package, go install, use as a library, and Windows under Wine
+	$(STRICT_TEST) ./interop/shipping -shipping
+
+bench: build ## Measure beside the peers (Linux); BENCH_ARGS passes flags, such as -only=sctp
 	go run ./internal/cmd/compare $(BENCH_ARGS)
 
+dist: ## Build the archives for Linux, macOS and Windows and the Debian package, in dist/
+	tools/dist dist
+
 clean: ## Remove what was built here
-	rm -rf bin lib
+	rm -rf bin lib dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
