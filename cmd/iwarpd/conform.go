@@ -60,7 +60,7 @@ The traffic is hostile and may crash a stack: test only one that is yours to tes
 	flags.BoolVar(&c.list, "list", false, "list the cases, and run none")
 	flags.StringVar(&c.knownFile, "known", "", "failures of the cases in `FILE` do not count")
 	flags.BoolVar(&c.config.Strict, "strict", false, "fail a case for a broken SHOULD too")
-	flags.BoolVar(&c.config.Risky, "risky", false, "against Linux's siw, also run the cases that can crash its kernel")
+	flags.BoolVar(&c.config.Risky, "risky", false, "against Linux's siw, also run the cases that can crash or hang its kernel")
 	flags.StringVar(&c.junit, "junit", "", "also write the results to `FILE`, as JUnit XML")
 	flags.StringVar(&c.captures, "captures", "", "keep a capture of each failure in `DIR` (default a new temporary one)")
 	flags.Var((*durationValue)(&c.config.Timeout), "timeout", "how long to wait for each answer")
