@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -65,8 +67,9 @@ func writeReport(cmd *cobra.Command, input, output string) (*report.Page, error)
 	}
 	source := func(read func(io.Reader) error) error { return readCapture(cmd, input, true, read) }
 	if info, err := os.Stat(input); input == "-" || err == nil && !info.Mode().IsRegular() {
-		// Ctrl-C ends the program that feeds the pipe, and that ends the capture.
-		_, stop := interruptible(cmd)
+		// The first Ctrl-C is for the program that feeds the pipe, whose end is the capture's.
+		interrupted, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
+		context.AfterFunc(interrupted, stop)
 		defer stop()
 		spooled, remove, err := report.Spool(source)
 		if err != nil {

@@ -106,8 +106,8 @@ func (p *phrases) payload(m *follow.Message) {
 
 func place(stag ddp.STag, offset uint64) string { return fmt.Sprintf("STag %v at %#x", stag, offset) }
 
-func terminateSummary(m *follow.Message) string {
-	t := m.Terminate
+// CauseOf is [Cause] for a whole Terminate, whose other fields can tell more than its code.
+func CauseOf(t *rdmap.Terminate) string {
 	var h ddp.Header
 	enclosed, cause := h.Parse(t.DDPHeader), Cause(t.Code)
 	switch {
@@ -117,7 +117,13 @@ func terminateSummary(m *follow.Message) string {
 	case t.SiwLayout:
 		cause += ", or it was too short"
 	}
-	p := phrases{fmt.Sprintf("%v (%s)", t.Code, cause)}
+	return cause
+}
+
+func terminateSummary(m *follow.Message) string {
+	var h ddp.Header
+	t := m.Terminate
+	enclosed, p := h.Parse(t.DDPHeader), phrases{fmt.Sprintf("%v (%s)", t.Code, CauseOf(t))}
 	p.addIf(t.SiwLayout, "in siw's layout")
 	if op, _ := rdmap.ParseControl(h.ULP); m.Cause != nil {
 		p.add("caused by the %v in frame %d", m.Cause.Op, m.Cause.Frame)

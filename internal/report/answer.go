@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/iwarp/iwarp/internal/dissect"
+	"github.com/iwarp/iwarp/internal/explain"
 	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/llp"
@@ -18,6 +19,8 @@ type answer struct {
 	Tone                   tone
 	Ends, Outcome          string
 	Start, Traffic, Ending string
+	// Causes are the likely ones of its Terminate.
+	Causes []string
 	// Links lead to the rows that ended it.
 	Links    []link
 	Findings []*finding
@@ -37,7 +40,7 @@ func failure(c *follow.Connection) string {
 	case c.Rejected():
 		return "the responder refused the connection"
 	case m != nil && m.Terminate != nil:
-		return fmt.Sprintf("the %v ended the connection with an error: %s", m.From, dissect.Cause(m.Terminate.Code))
+		return fmt.Sprintf("the %v ended the connection with an error: %s", m.From, dissect.CauseOf(m.Terminate))
 	case m != nil:
 		return fmt.Sprintf("the %v ended the connection with an error", m.From)
 	case responder.Startup == nil && !responder.Blind && initiator.Segments+responder.Segments == 0:
@@ -71,17 +74,26 @@ func (g *gathering) answer() answer {
 	c := g.plan.Connection
 	a := answer{
 		Tone: toneOf(failed(c), g.plan.findings), Ends: strings.Replace(dissect.Ends(c), "->", "→", 1), Outcome: sentence(outcome(c)),
-		Start: start(c), Traffic: traffic(g.plan.outline), Ending: sentence(dissect.Ending(c)), Findings: g.listFindings(),
+		Start: start(c), Traffic: traffic(g.plan.outline), Ending: sentence(dissect.Ending(c)), Causes: causes(c), Findings: g.listFindings(),
 	}
 	for _, at := range g.plan.terminate {
 		if d := g.messages[at.message]; d != nil {
-			a.Links = append(a.Links, g.link("Show the "+d.Name, d.row))
+			a.Links = append(a.Links, g.link(fmt.Sprintf("Show the %v's %s", follow.Side(d.From), d.Name), d.row))
 		}
 	}
 	if reply := slices.IndexFunc(g.Rows, func(r *row) bool { return r.Class == classStartup && r.From == int(follow.Responder) }); c.Rejected() && reply >= 0 {
 		a.Links = append(a.Links, g.link("Show the refusal", g.Rows[reply]))
 	}
 	return a
+}
+
+func causes(c *follow.Connection) []string {
+	if m := c.Terminate; m != nil && m.Terminate != nil && m.Terminate.Code.Defined() {
+		if found, err := explain.Text(m.Terminate.Code.String()); err == nil {
+			return found[0].Causes
+		}
+	}
+	return nil
 }
 
 // focus picks the row that says most: the ending, the gravest finding, or the first payload.

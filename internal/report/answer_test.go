@@ -19,7 +19,7 @@ func TestAnswer(t *testing.T) {
 			"was closed, and neither end reported an error.", "no violation of the RFCs.", "agreed on MPA revision 2, no CRC",
 			"The initiator sent 3 Read Responses and 6 Sends, carrying 288 bytes of data.",
 		}},
-		"siw/no-receive.pcap":         {bad, []string{"The responder ended the connection with an error: no receive was posted.", "1 violation of"}},
+		"siw/no-receive.pcap":         {bad, []string{"The responder ended the connection with an error: no receive was posted, or it was too short.", "1 violation of", "needs credits"}},
 		"siw/reject.pcap":             {bad, []string{"The responder refused the connection.", "no whole message"}},
 		"siw/rping-loss-reorder.pcap": {good, []string{"Packets were lost or reordered"}},
 		"siw/rping-snaplen128.pcap":   {good, []string{"The capture is incomplete"}},
@@ -29,7 +29,7 @@ func TestAnswer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := explained(t, corpus(t, name), defaultLimits)
 			a := p.data.Connections[0].Answer
-			said := strings.Join([]string{p.Headline, p.Judgement, a.Start, a.Traffic, a.Ending}, " ")
+			said := strings.Join([]string{p.Headline, p.Judgement, a.Start, a.Traffic, a.Ending, strings.Join(a.Causes, " ")}, " ")
 			for _, phrase := range want.phrases {
 				if !strings.Contains(said, phrase) {
 					t.Errorf("the answer lacks %q: %s", phrase, said)

@@ -12,6 +12,8 @@ import (
 const (
 	// minBytes holds any header, and the start of a payload.
 	minBytes = 128
+	// maxParts is about as many segments as the picture of a message has pixels for.
+	maxParts = 1024
 	// Only markers make more fields than minFields, and only tiny packets more than maxPieces.
 	minFields = 32
 	maxPieces = 64
@@ -69,7 +71,8 @@ func (d *details) draft(r *row, vital bool) *draft {
 // add keeps segments while there is room, and then only the last and those at fault.
 func (d *draft) add(s *follow.Segment, faulty bool) {
 	d.span(&s.Origin)
-	if d.room <= 0 && len(d.segments) > 0 && !faulty && !s.Header.Last {
+	full := d.room <= 0 && len(d.segments) > 0 || len(d.segments) >= maxParts
+	if full && !faulty && !s.Header.Last {
 		return
 	}
 	kept := keptSegment{Segment: *s, index: s.Message.Count, bytes: min(s.Captured, max(d.room, minBytes)), faulty: faulty}

@@ -16,6 +16,7 @@ const maxLinks = 10
 type finding struct {
 	remark
 	Section, Where string
+	Count          int
 	Links          []link
 }
 
@@ -33,7 +34,7 @@ func remarkOf(f *judge.Finding) remark {
 }
 
 func newFinding(f *judge.Finding) *finding {
-	return &finding{remark: remarkOf(f), Section: f.Section, Where: f.Where()}
+	return &finding{remark: remarkOf(f), Section: f.Section, Where: f.Where(), Count: f.Count}
 }
 
 // attach puts a finding beside a row, unless that has one of the rule already.

@@ -18,6 +18,8 @@ const (
 	minStrips, maxStrips = 4, 96
 )
 
+var allFilled = slices.Repeat([]bool{true}, columns)
+
 // regionKey names the memory behind an STag, or else the receive queue, of a side.
 type regionKey struct {
 	owner  follow.Side
@@ -135,9 +137,7 @@ func (p *placement) add(s *follow.Segment, row int, at float64) {
 	last := r.Strips[len(r.Strips)-1]
 	last.Low, last.High = min(last.Low, low), max(last.High, high)
 	from := min(r.column(low), columns-1)
-	for column := from; column < max(r.column(high), from+1); column++ {
-		last.filled[column] = true
-	}
+	copy(last.filled[from:max(r.column(high), from+1)], allFilled)
 }
 
 func (r *region) column(offset uint64) int {

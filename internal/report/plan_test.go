@@ -13,6 +13,7 @@ import (
 	"github.com/iwarp/iwarp/ddp"
 	"github.com/iwarp/iwarp/internal/synth"
 	"github.com/iwarp/iwarp/rdmap"
+	"github.com/iwarp/iwarp/rule"
 )
 
 func TestSummaryKeepsWhatMatters(t *testing.T) {
@@ -35,6 +36,21 @@ func TestSummaryKeepsWhatMatters(t *testing.T) {
 	}
 	if queue := c.Regions[0]; queue.Segments != 1000 || queue.Bytes != 4000 {
 		t.Errorf("the picture has %d segments and %d bytes, want all", queue.Segments, queue.Bytes)
+	}
+}
+
+func TestBothSidesTerminatesAreKept(t *testing.T) {
+	var c synth.Capture
+	conn := c.Connect(withCRC)
+	sends(&conn.Stream, 100)
+	refuse(&conn.Stream, 1)
+	sends(&conn.Stream, 100)
+	conn.Message(initiator, rdmap.OpTerminate, (&rdmap.Terminate{Code: rule.CRC.Code}).Append(nil))
+	for range 100 {
+		conn.Message(responder, rdmap.OpSend, nil)
+	}
+	if got := explained(t, c.Bytes(), small).data.Connections[0]; got.row(103) == nil || got.row(204) == nil {
+		t.Errorf("a Terminate is left out: %v", got.Answer.Links)
 	}
 }
 

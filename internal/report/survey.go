@@ -8,6 +8,7 @@ import (
 	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/internal/ring"
+	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -44,7 +45,7 @@ type outline struct {
 	// first and last are the times of the segments that have a payload.
 	first, last time.Time
 	extents     map[regionKey]*extent
-	// findings and terminate are the places that the page must show.
+	// The page must show each finding, and each side's Terminate with its cause.
 	findings  map[findingKey]place
 	terminate []place
 	recent    ring.Ring[place]
@@ -145,8 +146,9 @@ func (s *survey) measure(o *outline, key regionKey, segment *follow.Segment) {
 }
 
 func (s *survey) message(m *follow.Message) {
-	if o := s.of(m.Conn); m == m.Conn.Terminate {
-		if o.terminate = []place{o.find(m.Number)}; m.Cause != nil {
+	// Any further Terminate of a side is a finding.
+	if o := s.of(m.Conn); m == m.Conn.Terminate || m.Op == rdmap.OpTerminate && !m.Unfinished && o.Sides[m.From].Messages[m.Op] == 1 {
+		if o.terminate = append(o.terminate, o.find(m.Number)); m.Cause != nil {
 			o.terminate = append(o.terminate, o.find(m.Cause.Number))
 		}
 	}

@@ -48,18 +48,21 @@ function nesting(row) {
   const { sctp } = state.connection;
   const { spans, holes, width } = layOut(row);
   const place = (start, end) => ({ left: percent(start / width), width: percent((end - start) / width) });
-  const box = (layer, start, end, label, title = label) =>
-    html("div", { class: `box ${layer}`, style: place(start, end), title }, html("span", { class: label.length > 14 && "long" }, label));
-  const partBox = (layer, span, start, end, label) => fill(box(layer, start, end, label, `Segment ${span.part.index}: ${label}`), {
-    class: classes("box pick", layer, row.count > 1 && span.position === state.part && "selected", span.part.faulty && "faulty"),
-    onclick: () => selectPart(span.position),
-  }, []);
+  const box = (kind, start, end, label, title = label, onclick = () => {}) => {
+    const share = (end - start) / width;
+    return html("div", { class: classes("box", kind, share < 0.008 && "sliver"), style: place(start, end), title, onclick },
+      share > 0.1 && html("span", { class: label.length > 12 && "long" }, label));
+  };
+  const partBox = (layer, { part, position }, start, end, label) =>
+    box(classes("pick", layer, row.count > 1 && position === state.part && "selected", part.faulty && "faulty"),
+      start, end, row.count > 1 ? `segment ${part.index}` : label, `Segment ${part.index}: ${label}`, () => selectPart(position));
   const band = (label, boxes, whole) => [html("div", { class: "band-name" }, label), html("div", { class: "band" }, boxes,
-    !whole && holes.map((hole) => box("hole", hole.start, hole.end, `${grouped.format(hole.missing)} left out`)))];
+    !whole && holes.map((hole) => box("hole", hole.start, hole.end, "left out", `This page leaves out ${count(hole.missing, "segment")}`)))];
 
   const packets = packetsOf(spans);
   const packetBoxes = packets.map((p) => (p.frame
-    ? box(classes("packet", p.late && "fill-late"), p.start, p.end, `frame ${p.frame}`, `Frame ${p.frame}: ${p.size} of its ${p.total} bytes`)
+    ? box(classes("packet", p.late && "fill-late"), p.start, p.end, `${!sctp && p.size < p.total ? "part of " : ""}frame ${p.frame}`,
+      `Frame ${p.frame}: ${p.size} of its ${p.total} bytes`)
     : box("hole", p.start, p.end, "not captured")));
   const packetName = sctp ? "SCTP packet" : "TCP segment";
   const isMessage = Boolean(row.header);

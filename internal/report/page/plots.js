@@ -22,7 +22,7 @@ function drawPlots() {
     }),
     chart({
       id: "latency", title: "Read latency", verb: "asked by", empty: "The capture has no answered Read that can be timed.",
-      note: `From request to last byte: a mean of ${formatDuration(total("sum") / total("count"))} over ${count(total("count"), "Read")}.`
+      note: `From request to last byte. ${count(total("count"), "Read")} took ${formatDuration(total("sum") / total("count"))} on average.`
         + (latencies.some((bin) => bin.count > 1) ? " A mark is the mean of a moment's Reads, and its line their range." : ""),
       series: plots.latency.map((bins) => bins.map((bin) => bin.max ?? 0)),
       draw: (_, side, x, y) => marks(plots.latency[side], side, x, y), format: formatDuration, base: 1000,
