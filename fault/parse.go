@@ -182,9 +182,9 @@ func (f *Fault) addKind(name string) bool {
 }
 
 func kindNames() string {
-	names := startupKind
+	names := []string{startupKind}
 	for op := rdmap.Opcode(0); op.Defined(); op++ {
-		names += ", " + op.Kind()
+		names = append(names, op.Kind())
 	}
-	return names
+	return strings.Join(names, ", ")
 }

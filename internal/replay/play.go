@@ -122,7 +122,7 @@ func (p *player) play(ctx context.Context, wire peer.Wire) (*Result, error) {
 		go p.read()
 		p.exchange()
 		closeWire(p.finish())
-		for range p.events { //nolint:revive // the reader ends with the wire
+		for range p.events { // the reader ends with the wire
 		}
 	}
 	closeWire(false)
