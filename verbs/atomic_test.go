@@ -274,7 +274,7 @@ func TestAtomicsAndReadsShareIRD(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		n := newNode(t)
-		s, target := tr.ready(n), n.region(make([]byte, unanswerable), atomicAccess)
+		s, target := tr.ready(n), n.zeros(unanswerable, atomicAccess)
 		add := rdmap.AtomicRequest{STag: target.STag(), Data: 1}
 		s.post(s.Read(rdmap.ReadRequest{SinkSTag: 1, SourceSTag: target.STag(), Size: unanswerable}),
 			s.atomic(add), s.atomic(add), s.atomic(add), s.atomic(add))

@@ -26,6 +26,7 @@ func encoded(segments ...peer.Segment) (wire [][]byte) {
 
 // The bystander shares the victim's PD and CQ, and so its engine.
 func TestBadInputEndsOnlyItsOwnConnection(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		bystander, far := newNode(t), newNode(t)
 		tr.join(far, bystander, cm.Options{}, cm.Options{})
@@ -72,6 +73,7 @@ func TestBadInputEndsOnlyItsOwnConnection(t *testing.T) {
 }
 
 func TestShortReadResponseNeverSucceeds(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)
 		s := tr.ready(server)
@@ -84,6 +86,7 @@ func TestShortReadResponseNeverSucceeds(t *testing.T) {
 }
 
 func TestEmptyMessagesMayNameSTagZeroButOursNeverDo(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)
 		s := tr.ready(server)
@@ -105,6 +108,7 @@ func TestEmptyMessagesMayNameSTagZeroButOursNeverDo(t *testing.T) {
 
 // The first FPDU is the bad one, and the peer goes on sending: the Terminate must still arrive.
 func TestBadCRCPlacesNothingAndIsTerminated(t *testing.T) {
+	t.Parallel()
 	server := newNode(t)
 	target, s := server.blank(8), tcp.scripted(server, noReads)
 	link := s.Link.(*peer.MPA)
@@ -117,6 +121,7 @@ func TestBadCRCPlacesNothingAndIsTerminated(t *testing.T) {
 }
 
 func TestWrongMarkerIsTerminated(t *testing.T) {
+	t.Parallel()
 	marked := transport{open: overTCP(func(o *cm.Options) { o.Markers, o.NoCRC = true, true })}
 	s := marked.scripted(newNode(t), noReads)
 	link := s.Link.(*peer.MPA)
@@ -127,6 +132,7 @@ func TestWrongMarkerIsTerminated(t *testing.T) {
 }
 
 func TestCloseInsideAnFPDUIsTerminated(t *testing.T) {
+	t.Parallel()
 	server := newNode(t)
 	server.receive(1)
 	s := tcp.ready(server)
@@ -138,6 +144,7 @@ func TestCloseInsideAnFPDUIsTerminated(t *testing.T) {
 }
 
 func TestLongestFPDUsAreAccepted(t *testing.T) {
+	t.Parallel()
 	const size = math.MaxUint16 - 18
 	server := newNode(t)
 	sink := server.blank(size)
@@ -156,6 +163,7 @@ func TestLongestFPDUsAreAccepted(t *testing.T) {
 
 // A peer that terminates and then resets makes sending fail before its Terminate has been read.
 func TestTerminateOutlivesTheResetBehindIt(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("other systems drop unread bytes on a reset")
 	}

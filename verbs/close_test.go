@@ -13,6 +13,7 @@ import (
 )
 
 func TestDisconnectDeliversWhatWasPosted(t *testing.T) {
+	t.Parallel()
 	const size = 4 << 20
 	eachPair(t, func(t *testing.T, client, server *node) {
 		target := server.blank(size)
@@ -31,6 +32,7 @@ func TestDisconnectDeliversWhatWasPosted(t *testing.T) {
 }
 
 func TestCloseLosesNothingThatHasCompleted(t *testing.T) {
+	t.Parallel()
 	const size = 4 << 20
 	eachPair(t, func(t *testing.T, client, server *node) {
 		sink := server.blank(size)
@@ -45,6 +47,7 @@ func TestCloseLosesNothingThatHasCompleted(t *testing.T) {
 }
 
 func TestBothEndsDisconnectAtOnce(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		for range 5 {
 			client, server := newNode(t), newNode(t)
@@ -61,6 +64,7 @@ func TestBothEndsDisconnectAtOnce(t *testing.T) {
 }
 
 func TestAbortIsSeenAsALostConnection(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		if tr.noHalfClose {
 			t.Skip("this transport has only one way to close")
@@ -76,6 +80,7 @@ func TestAbortIsSeenAsALostConnection(t *testing.T) {
 
 // RFC 5041 6.2.1.
 func TestDisconnectRefusesPostsAndResetsWhenItsContextEnds(t *testing.T) {
+	t.Parallel()
 	server := newNode(t)
 	s := tcp.ready(server)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -91,6 +96,7 @@ func TestDisconnectRefusesPostsAndResetsWhenItsContextEnds(t *testing.T) {
 }
 
 func TestPeerThatClosesItsHalfAndStopsReadingIsGivenUp(t *testing.T) {
+	t.Parallel()
 	device := must(verbs.Open(verbs.DeviceOptions{CloseTimeout: time.Millisecond}))
 	server := nodeIn(t, closing(t, must(closing(t, device).AllocPD())))
 	s := tcp.ready(server)

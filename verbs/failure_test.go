@@ -18,6 +18,7 @@ import (
 const unanswerable = 16 << 20
 
 func TestOneSendTooManyIsExplainedAtBothEnds(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		server.receive(1)
 		client.post(sendWR(1), sendWR(2))
@@ -28,6 +29,7 @@ func TestOneSendTooManyIsExplainedAtBothEnds(t *testing.T) {
 }
 
 func TestSendLongerThanItsReceiveIsALengthError(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		server.receive(1, server.blank(64).SGE())
 		server.receive(2, server.blank(100).SGE())
@@ -39,6 +41,7 @@ func TestSendLongerThanItsReceiveIsALengthError(t *testing.T) {
 }
 
 func TestSendToAQPWithoutAReceiveQueueIsTerminated(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		s := tr.ready(newNode(t, func(c *verbs.QPConfig) { c.MaxRecvWR = 0 }))
 		s.post(s.Send(nil))
@@ -47,6 +50,7 @@ func TestSendToAQPWithoutAReceiveQueueIsTerminated(t *testing.T) {
 }
 
 func TestReadDepthZeroIsLegalAndEnforced(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)
 		source, s := server.blank(1), tr.scripted(server, noReads)
@@ -60,6 +64,7 @@ func TestReadDepthZeroIsLegalAndEnforced(t *testing.T) {
 
 // A Read ahead of the bad request keeps that from completing before the Terminate comes.
 func TestEachCauseHasItsOwnStatus(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		request func(client, server *node) verbs.SendWR
 		status  verbs.Status
@@ -100,6 +105,7 @@ func TestEachCauseHasItsOwnStatus(t *testing.T) {
 }
 
 func TestPostsToAFailedQPAreFlushedOnceEach(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		cause := errors.New("the application gave up")
 		client.qp.Terminate(cause)
@@ -117,6 +123,7 @@ func TestPostsToAFailedQPAreFlushedOnceEach(t *testing.T) {
 
 // The connection ends at an arbitrary point in a stream of posts.
 func TestEveryRequestCompletesOnceAndInOrder(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(client, server *verbs.QP){
 		"local abort":      func(client, _ *verbs.QP) { client.Abort() },
 		"local Terminate":  func(client, _ *verbs.QP) { client.Terminate(nil) },
@@ -158,6 +165,7 @@ func TestEveryRequestCompletesOnceAndInOrder(t *testing.T) {
 
 // RFC 5040 8.1.1, item 10.
 func TestCQOverflowFailsOnlyItsQPAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	bystander, far := newNode(t), newNode(t)
 	tcp.join(bystander, far, cm.Options{}, cm.Options{})
 	cq := closing(t, must(bystander.device.CreateCQ(2)))
@@ -180,6 +188,7 @@ func TestCQOverflowFailsOnlyItsQPAndLosesNothing(t *testing.T) {
 
 // The peer reads nothing until the region is gone, so it cannot hold deregistration up either.
 func TestNoByteLeavesARegionAfterDeregistration(t *testing.T) {
+	t.Parallel()
 	for _, op := range []verbs.Opcode{verbs.OpWrite, verbs.OpRead} {
 		t.Run(op.String(), func(t *testing.T) {
 			eachTransport(t, func(t *testing.T, tr transport) {
@@ -220,6 +229,7 @@ func TestNoByteLeavesARegionAfterDeregistration(t *testing.T) {
 }
 
 func TestNoByteEntersARegionAfterDeregistration(t *testing.T) {
+	t.Parallel()
 	const size = 1 << 20
 	eachPair(t, func(t *testing.T, client, server *node) {
 		target, source := server.blank(size), client.region(pattern(1, size), 0)
@@ -234,6 +244,7 @@ func TestNoByteEntersARegionAfterDeregistration(t *testing.T) {
 }
 
 func TestReceiveInADeregisteredRegionFails(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		sink := server.blank(8)
 		server.receive(1, sink.SGE())

@@ -128,12 +128,24 @@ func closing[T interface{ Close() error }](t testing.TB, object T) T {
 	return object
 }
 
-// region registers a copy of content between guard bytes, which must outlast the test.
+// region registers a copy of content. It is filled afterwards, as applications do, so only the
+// transport tells the race detector that the peer reads it later.
 func (n *node) region(content []byte, access verbs.Access) *verbs.MR {
 	n.t.Helper()
+	mr := n.zeros(len(content), access)
+	copy(mr.Bytes(), content)
+	return mr
+}
+
+// zeros registers memory between guard bytes, which must outlast the test. It leaves the zeros
+// untouched, since the race detector is slow to write many.
+func (n *node) zeros(size int, access verbs.Access) *verbs.MR {
+	n.t.Helper()
 	guard := bytes.Repeat([]byte{guardByte}, guardSize)
-	memory := bytes.Join([][]byte{guard, content, guard}, nil)
-	mr, err := n.pd.RegisterMR(memory[guardSize:][:len(content)], access)
+	memory := make([]byte, guardSize+size+guardSize)
+	copy(memory, guard)
+	copy(memory[guardSize+size:], guard)
+	mr, err := n.pd.RegisterMR(memory[guardSize:][:size], access)
 	check(n.t, err)
 	n.t.Cleanup(func() {
 		if !bytes.HasPrefix(memory, guard) || !bytes.HasSuffix(memory, guard) {
@@ -144,7 +156,7 @@ func (n *node) region(content []byte, access verbs.Access) *verbs.MR {
 }
 
 // blank registers zeros that everyone may read and write.
-func (n *node) blank(size int) *verbs.MR { return n.region(make([]byte, size), remoteAccess) }
+func (n *node) blank(size int) *verbs.MR { return n.zeros(size, remoteAccess) }
 
 func (n *node) post(wrs ...verbs.SendWR) {
 	n.t.Helper()

@@ -45,6 +45,7 @@ var teardowns = map[string]func(*verbs.QP){
 
 // Both ends run a program at once. -rapid.seed and -rapid.checks explore further.
 func TestRandomRequestsFaultsAndTeardownsFollowTheModel(t *testing.T) {
+	t.Parallel()
 	defaultFlag(t, "rapid.seed", "7306")
 	defaultFlag(t, "rapid.checks", "30")
 	eachTransport(t, func(t *testing.T, tr transport) {

@@ -16,6 +16,7 @@ import (
 var sizes = []int{0, 1, 2, 3, 4, 487, 512, 1500, 8191, 8192, 64750, 65536, 600_001}
 
 func TestSendCarriesEverySize(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for i, size := range sizes {
 			from, to := client, server
@@ -38,6 +39,7 @@ func TestSendCarriesEverySize(t *testing.T) {
 
 // RFC 5040 5.5, rule 12: a Read sees the Writes before it.
 func TestWritesAndReadsAreServedWithoutAnyCall(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for _, size := range sizes {
 			target, source, sink := server.blank(size+2), client.region(pattern(2, size), 0), client.blank(size+2)
@@ -52,6 +54,7 @@ func TestWritesAndReadsAreServedWithoutAnyCall(t *testing.T) {
 }
 
 func TestReadsAreServedAfterTheApplicationStopsPolling(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		source, sink := server.region(pattern(3, 100), remoteAccess), client.blank(100)
 		for range 100 {
@@ -64,6 +67,7 @@ func TestReadsAreServedAfterTheApplicationStopsPolling(t *testing.T) {
 }
 
 func TestListsAreGatheredAndScattered(t *testing.T) {
+	t.Parallel()
 	const size = 100_000
 	// pieces lists a region's bytes out of order, with an empty element among them.
 	pieces := func(mr *verbs.MR, a, b int) (list []verbs.SGE, joined func() []byte) {
@@ -88,6 +92,7 @@ func TestListsAreGatheredAndScattered(t *testing.T) {
 }
 
 func TestInlineDataIsCopiedByThePost(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		client, server := newNode(t), newNode(t)
 		sink := client.blank(queueDepth * 2)
@@ -110,6 +115,7 @@ func TestInlineDataIsCopiedByThePost(t *testing.T) {
 }
 
 func TestUnsignalledRequestsKeepTheirSlotsUntilALaterOneIsPolled(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, _ *node) {
 		for range 3 {
 			batch := slices.Repeat([]verbs.SendWR{{Op: verbs.OpWrite}}, queueDepth+1)
@@ -125,6 +131,7 @@ func TestUnsignalledRequestsKeepTheirSlotsUntilALaterOneIsPolled(t *testing.T) {
 }
 
 func TestSignalAll(t *testing.T) {
+	t.Parallel()
 	client := newNode(t, func(c *verbs.QPConfig) { c.SignalAll = true })
 	tcp.join(client, newNode(t), cm.Options{}, cm.Options{})
 	client.post(verbs.SendWR{ID: 5, Op: verbs.OpWrite})
@@ -132,6 +139,7 @@ func TestSignalAll(t *testing.T) {
 }
 
 func TestTheFourSends(t *testing.T) {
+	t.Parallel()
 	eachPair(t, func(t *testing.T, client, server *node) {
 		for _, op := range []verbs.Opcode{verbs.OpSend, verbs.OpSendWithInvalidate} {
 			for _, flags := range []verbs.SendFlags{0, verbs.Solicited} {
@@ -152,6 +160,7 @@ func TestTheFourSends(t *testing.T) {
 
 // RFC 5040 5.5, rule 12: without the fence the Read could return what the Write brings.
 func TestFenceKeepsAWriteBehindARead(t *testing.T) {
+	t.Parallel()
 	const size = 2 << 20
 	eachPair(t, func(t *testing.T, client, server *node) {
 		target, sink := server.region(pattern(5, size), remoteAccess), client.blank(size)
@@ -165,6 +174,7 @@ func TestFenceKeepsAWriteBehindARead(t *testing.T) {
 }
 
 func TestReadsBeyondTheDepthWaitTheirTurn(t *testing.T) {
+	t.Parallel()
 	eachTransport(t, func(t *testing.T, tr transport) {
 		client, server := newNode(t), newNode(t)
 		tr.join(client, server, cm.Options{RTR: llp.RTRRead}, cm.Options{Depths: &cm.Depths{IRD: 1}})
@@ -180,6 +190,7 @@ func TestReadsBeyondTheDepthWaitTheirTurn(t *testing.T) {
 }
 
 func TestLastByteOfAWriteLandsLast(t *testing.T) {
+	t.Parallel()
 	const size = 200_000
 	eachPair(t, func(t *testing.T, client, server *node) {
 		ctx, target := testContext(t), server.blank(size)
@@ -198,6 +209,7 @@ func TestLastByteOfAWriteLandsLast(t *testing.T) {
 
 // Each end has more to send than the socket buffers hold, and makes no call meanwhile.
 func TestBothDirectionsSaturatedDoNotDeadlock(t *testing.T) {
+	t.Parallel()
 	const size, rounds = 1 << 20, 6
 	eachPair(t, func(t *testing.T, client, server *node) {
 		ends := []*node{client, server}
@@ -219,6 +231,7 @@ func TestBothDirectionsSaturatedDoNotDeadlock(t *testing.T) {
 }
 
 func TestEitherEndSendsFirstAfterAnyReadyToReceiveMessage(t *testing.T) {
+	t.Parallel()
 	for _, rtr := range []llp.RTR{llp.RTRWrite, llp.RTRRead, llp.RTRSend} {
 		t.Run(rtr.String(), func(t *testing.T) {
 			eachTransport(t, func(t *testing.T, tr transport) {
@@ -242,6 +255,7 @@ func TestEitherEndSendsFirstAfterAnyReadyToReceiveMessage(t *testing.T) {
 }
 
 func TestScriptedPeerExchangesMessages(t *testing.T) {
+	t.Parallel()
 	const size = 70_000
 	eachTransport(t, func(t *testing.T, tr transport) {
 		server := newNode(t)

@@ -15,6 +15,7 @@ import (
 	"github.com/ishidawataru/sctp"
 	"golang.org/x/sys/unix"
 
+	plumbing "github.com/iwarp/iwarp/internal/socket"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -118,6 +119,7 @@ func (a *association) Send(chunk sctpadapt.Chunk) error {
 	if pause || chunk.PPID == sctpadapt.PPIDControl { // a Confirm follows
 		e.info.Flags |= flagSackImmediately
 	}
+	plumbing.Sending()
 	err := retry(a.raw.Write, func(fd int) error { return unix.Sendmsg(fd, chunk.Payload, bytesOf(&e), nil, unix.MSG_NOSIGNAL) })
 	if errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.ETIMEDOUT) {
 		_ = a.fail(err) // the socket reports it only once
@@ -178,6 +180,7 @@ func (a *association) Receive(handle func(sctpadapt.Chunk)) error {
 		if err := retry(a.raw.Read, receive); err != nil || n == 0 {
 			return a.fail(err)
 		}
+		plumbing.Received()
 		switch held += n; {
 		case how&sctp.MSG_NOTIFICATION != 0:
 			held -= n

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/internal/buffer"
+	"github.com/iwarp/iwarp/internal/socket"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -62,11 +63,11 @@ type endpoint struct {
 	halfOpen  []*conn
 }
 
-func newEndpoint(socket *net.UDPConn, config Config) *endpoint {
+func newEndpoint(udp *net.UDPConn, config Config) *endpoint {
 	// The system may grant less, which congestion control then finds out.
-	_ = socket.SetReadBuffer(SocketBuffer)
-	_ = socket.SetWriteBuffer(SocketBuffer)
-	return &endpoint{socket: socket, config: config, routes: map[route]*conn{}, conns: map[*conn][]route{}}
+	_ = udp.SetReadBuffer(SocketBuffer)
+	_ = udp.SetWriteBuffer(SocketBuffer)
+	return &endpoint{socket: udp, config: config, routes: map[route]*conn{}, conns: map[*conn][]route{}}
 }
 
 func (e *endpoint) newAssociation(path path, localPort, remotePort uint16) *association {
@@ -132,6 +133,7 @@ func (e *endpoint) handshakes() []*conn {
 
 // send treats a packet that the system refuses as lost.
 func (e *endpoint) send(packet []byte, to path) {
+	socket.Sending()
 	if !e.dialled {
 		_, _, _ = e.socket.WriteMsgUDPAddrPort(packet, to.source, to.peer)
 	} else if _, err := e.socket.Write(packet); err != nil {
@@ -161,6 +163,7 @@ func (e *endpoint) read() {
 		case err != nil:
 			e.unreachable(err)
 		case intact(b[:n]):
+			socket.Received()
 			e.dispatch(b[:n], unmapped(from), control[:controlLen])
 		}
 	}
