@@ -31,7 +31,7 @@ type serveCommand struct {
 func newServeCommand() *cobra.Command {
 	c := &serveCommand{Command: &cobra.Command{
 		Use:   "serve [--listen ADDR]...",
-		Short: "Answer rping, ping and bench clients",
+		Short: "Answer rping, ping, bench and conform clients",
 		Long: `Serve answers rdma-core's rping and iwarpd's own clients, many at once, each in a
 protection domain of its own. It prints its addresses once it listens, logs one line
 for each connection, and stops at SIGINT or SIGTERM.

@@ -24,7 +24,7 @@ func (c *connection) obey(ctx context.Context, command Message) (Message, error)
 	}
 	requests := c.requests(command)
 	if len(requests) == 0 || c.qp.CheckSend(requests...) != nil {
-		return Message{Op: Unsupported}, nil
+		return Message{Op: Unsupported}, nil //nolint:nilerr // the report says so, and the connection goes on
 	}
 	if err := c.run(ctx, requests...); err != nil {
 		return Message{}, err

@@ -25,10 +25,12 @@ const (
 
 	// ArenaSize is that of the memory which the advert opens to all access.
 	ArenaSize = 256 << 10
-	// An Offer opens OfferSize bytes of the arena again, from OfferStart.
-	OfferStart, OfferSize = 4096, 4096
-	// The agent keeps so many receives posted, each of ReceiveSize bytes.
-	Receives, ReceiveSize = 8, 64 << 10
+	// OfferStart and OfferSize give the part of the arena that an Offer opens again.
+	OfferStart = 4096
+	OfferSize  = 4096
+	// Receives is how many the agent keeps posted, each of ReceiveSize bytes.
+	Receives    = 8
+	ReceiveSize = 64 << 10
 	// MaxCount is how many requests one command can ask for.
 	MaxCount = 64
 	// HelloSize is how much of the tester's private data the advert vouches for.

@@ -99,7 +99,8 @@ func given(needs need, cases ...*Case) []*Case {
 	return cases
 }
 
-func (c *Case) needing(needs need) *Case { return given(needs, c)[0] }
+// crashingSiwCaller marks a Reply whose length siw trusts after it has refused it.
+func (c *Case) crashingSiwCaller() *Case { return given(notSiwCalling, c)[0] }
 
 // starts makes a case whose script does the start-up itself, on a session that is only open.
 func starts(r *rule.Rule, name string, needs need, expected string, script func(*session)) *Case {

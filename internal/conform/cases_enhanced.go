@@ -16,7 +16,7 @@ import (
 
 func enhancedCases() []*Case {
 	return append(given(enhanced, slices.Concat(given(responder, responderTermsCases()...), given(initiator, initiatorTermsCases()...), []*Case{
-		badFrame(rule.EnhancedData, "terms-cut-short", "an enhanced frame with 2 bytes of private data", withLength(2)).needing(notSiwCalling),
+		badFrame(rule.EnhancedData, "terms-cut-short", "an enhanced frame with 2 bytes of private data", withLength(2)).crashingSiwCaller(),
 		ordRespected(1), ordRespected(4),
 	})...), starts(rule.EnhancedInKind, "revision-1", responder, "a request without RFC 6581 is accepted, and answered without it", func(s *session) {
 		s.ours.Revision, s.ours.Terms = 1, nil

@@ -186,14 +186,14 @@ func privateDataCases() []*Case {
 			s.start()
 		}),
 		sized("private-data-odd", 37), sized("private-data-256", 256),
-		sized("private-data-512", llp.MaxPrivateData).needing(notSiwCalling),
+		sized("private-data-512", llp.MaxPrivateData).crashingSiwCaller(),
 		starts(rule.PrivateData, "private-data-delivered", responder|withAgent, "the private data reaches the application", func(s *session) {
 			s.fillPrivateData(agent.HelloSize)
 			s.start()
 			s.require(s.advert.Hello == agent.HelloDigest(s.ours.PrivateData), "the application got other bytes")
 		}),
-		badFrame(rule.PrivateDataLength, "private-data-513", "a frame with 513 bytes of private data", withLength(513)).needing(notSiwCalling),
-		badFrame(rule.PrivateDataLength, "private-data-65535", "a frame with 65535 bytes of private data", withLength(65535)).needing(notSiwCalling),
+		badFrame(rule.PrivateDataLength, "private-data-513", "a frame with 513 bytes of private data", withLength(513)).crashingSiwCaller(),
+		badFrame(rule.PrivateDataLength, "private-data-65535", "a frame with 65535 bytes of private data", withLength(65535)).crashingSiwCaller(),
 		starts(rule.PrivateDataLength, "private-data-cut-short", overTCP|notSiw, "a frame that ends before its length says is not accepted", func(s *session) {
 			s.write(withLength(100)(s, s.frame())[:mpa.FrameHeaderSize+50])
 			s.wrote(s.tcp.CloseWrite())

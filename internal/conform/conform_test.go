@@ -1,7 +1,6 @@
 package conform
 
 import (
-	"errors"
 	"os"
 	"regexp"
 	"slices"
@@ -36,13 +35,14 @@ func own(t *testing.T, scheme string, asInitiator bool, config Config) *Runner {
 	options := cm.Options{ReplyTimeout: time.Minute, RequestTimeout: time.Minute, ReadyTimeout: time.Minute}
 	target := OwnInitiator(t.Context(), scheme, device, options)
 	if !asInitiator {
-		_ = target.Close()
+		target.Close()
 		target = must(OwnResponder(t.Context(), scheme, device, options))
 	}
 	r := must(Start(t.Context(), target, config))
 	t.Cleanup(func() {
 		r.Close()
-		if err := errors.Join(target.Close(), device.Close()); err != nil {
+		target.Close()
+		if err := device.Close(); err != nil {
 			t.Error(err)
 		}
 	})

@@ -72,7 +72,7 @@ func drop(u *unit)    { u.drop = true }
 func delay(u *unit)   { u.late = true }
 func corrupt(u *unit) { u.Payload[len(u.Payload)-1]++ }
 
-func as(op rdmap.Opcode) func(*unit) { return func(u *unit) { u.ULP = op.Control() } }
+func asSend(u *unit) { u.ULP = rdmap.OpSend.Control() }
 
 // renumber gives a message the queue of its opcode, and the MSN that is due there.
 func renumber(u *unit) {

@@ -209,7 +209,7 @@ func (m *middle) CloseWrite() error {
 // speak has the stack seem to send a Send.
 func (m *middle) speak() { m.injected = append(m.injected, peer.Untagged(rdmap.OpSend, 1, data(4))) }
 
-func (m *middle) crash() { _ = m.Conn.Close() }
+func (m *middle) crash() { _ = m.Close() }
 
 func (m *middle) crashOthers() {
 	for _, other := range *m.all {

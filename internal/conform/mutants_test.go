@@ -72,9 +72,9 @@ func rdmapMutants() table {
 		"5.3/send-empty":                              chokes(aSend.sized(0)),
 		"5.3/send-one-byte":                           takes(aSend.sized(1), func(u *unit) { u.Payload = append(u.Payload, 0, 0, 0) }),
 		"5.3/send-fills-receive":                      chokes(aSend.and(func(u *unit) bool { return int(u.Offset)+len(u.Payload) == agent.ReceiveSize })),
-		"5.3/solicited-sent":                          gives(is(rdmap.OpSendSolicited), as(rdmap.OpSend)),
+		"5.3/solicited-sent":                          gives(is(rdmap.OpSendSolicited), asSend),
 		"5.3/*invalidate-sent":                        gives(anInvalidate, func(u *unit) { u.ULPWord = 0 }),
-		"5.3/invalidate-reported 5.3/invalidate-solicited 5.3/invalidate-*-stag 5.3/invalidate-*-key 5.3/invalidate-*-domain 7.2/read-invalidated": takes(anInvalidate, as(rdmap.OpSend)),
+		"5.3/invalidate-reported 5.3/invalidate-solicited 5.3/invalidate-*-stag 5.3/invalidate-*-key 5.3/invalidate-*-domain 7.2/read-invalidated": takes(anInvalidate, asSend),
 
 		"5.4/terminate-queue":                              gives(aTerminate, func(u *unit) { u.Queue = 0 }),
 		"5.4/nothing-after-terminate":                      gives(aTerminate, func(u *unit) { u.m.speak() }),
@@ -93,7 +93,7 @@ func rdmapMutants() table {
 		"7.1/first-error-wins":         takes(aStrayWrite, delay),
 		"7.1/local-error":              gives(aTerminate, drop),
 		"7.2/*-version-*":              takes(anything, func(u *unit) { u.ULP = u.Op().Control() }),
-		"7.2/opcode-1*":                takes(func(u *unit) bool { return !u.Op().Defined() }, as(rdmap.OpSend)),
+		"7.2/opcode-1*":                takes(func(u *unit) bool { return !u.Op().Defined() }, asSend),
 		"7.2/version-sent":             gives(aWrite, func(u *unit) { u.ULP &^= 0xc0 }),
 		"7.2/source-*":                 takes(anything, unprotected),
 		"8.1.1/stags-unpredictable":    gives(anything, editMessage(func(m *agent.Message) { stags += 0x100; m.STag = stags })),
@@ -137,7 +137,7 @@ func ddpMutants() table {
 		"6.2.1/close-answered":           {ended: syscall.ECONNRESET},
 		"6.2.1/sends-before-closing":     gives(aSend.and(func(u *unit) bool { return u.Last && u.Offset > 0 }), drop),
 		"7.1/stag-* 7.1/offset-wrap":     takes(anything, unprotected),
-		"7.1/write-invalidated":          takes(anInvalidate, as(rdmap.OpSend)),
+		"7.1/write-invalidated":          takes(anInvalidate, asSend),
 		"7.1/response-*":                 takes(aResponse, func(u *unit) { u.STag, u.Offset = u.m.request.SinkSTag, u.m.request.SinkOffset }),
 		"7.1/queue-number 7.1/msn-range": takes(anything, renumber),
 		"7.1/no-receive":                 takes(reporting(func(m agent.Message) bool { return m.Op == agent.Hold }), editMessage(func(m *agent.Message) { m.Op = agent.Offer })),
@@ -212,7 +212,7 @@ func mpaMutants() table {
 		"4.2/reserved-ignored":       chokesOnMarker(func(_ int, marker []byte) bool { return marker[0] != 0 }),
 		"4.2/low-bits-ignored":       chokesOnMarker(func(_ int, marker []byte) bool { return marker[3]&3 != 0 }),
 		"4.3/sent-among-small-fpdus": sendsMarker(func(at int, marker []byte) { marker[3] += byte(min(at, 4)) }),
-		"4.3/sent-in-long-fpdus":     sendsMarker(func(at int, marker []byte) { marker[2] &= 0x01 }),
+		"4.3/sent-in-long-fpdus":     sendsMarker(func(_ int, marker []byte) { marker[2] &= 0x01 }),
 		"4.3/sent-at-every-position": sendsMarker(func(at int, marker []byte) {
 			if at == 256 {
 				marker[3] += 4
@@ -350,7 +350,7 @@ func extensionMutants() table {
 		"5.4/atomic-after-write 6.3/write-with-immediate": takes(aFullWrite, drop),
 
 		"5.4/atomic-between-reads":   gives(anAnswer, delay),
-		"6.3/immediate":              takes(anImmediate, as(rdmap.OpSend)),
+		"6.3/immediate":              takes(anImmediate, asSend),
 		"6.3/immediate-solicited":    chokes(is(rdmap.OpImmediateSolicited)),
 		"6.3/immediate-stag-ignored": chokes(strayField),
 		"6.3/immediate-among-sends":  gives(reporting(func(m agent.Message) bool { return m.Flags&agent.Immediate != 0 }), delay),

@@ -18,10 +18,10 @@ import (
 func rpingTarget(t *testing.T, asInitiator bool) *Target {
 	device, own := must(verbs.Open(verbs.DeviceOptions{})), newBackground(t.Context())
 	options := cm.Options{Revision: 2, ReplyTimeout: time.Minute, RequestTimeout: time.Minute, ReadyTimeout: time.Minute}
-	t.Cleanup(func() { _, _ = own.stop(), device.Close() })
+	t.Cleanup(func() { own.stop(); _ = device.Close() })
 	if asInitiator {
 		target, address, err := Initiator(t.Context(), "127.0.0.1:0")
-		t.Cleanup(func() { _ = must(target, err).Close() })
+		t.Cleanup(must(target, err).Close)
 		own.start(func(ctx context.Context) {
 			for ctx.Err() == nil {
 				client, err := rping.Dial(ctx, device, address.String(), options, rping.DefaultSize)

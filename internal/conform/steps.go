@@ -137,11 +137,10 @@ func (s *session) report(op agent.Op) agent.Message {
 }
 
 // received requires that the agent's next receive has completed with the Send's bytes.
-func (s *session) received(send peer.Segment) agent.Message {
+func (s *session) received(send peer.Segment) {
 	m := s.report(agent.Received)
 	s.require(int(m.Length) == len(send.Payload), "a receive of %d bytes completed for a Send of %d", m.Length, len(send.Payload))
 	s.require(m.Value == agent.Digest(send.Payload), "the receive holds other bytes than the Send")
-	return m
 }
 
 // command has the agent do something. Requests go to our memory, and there is one unless it says more.

@@ -22,18 +22,20 @@ type Target struct {
 	SCTP bool
 	// Initiator is set if it calls us.
 	Initiator bool
-	// Close releases what the target has opened.
-	Close func() error
 
+	release func()
 	// connect makes or takes one connection. Only our own stack can heed the wishes.
 	connect func(ctx context.Context, wishes need, indication *uint32) (peer.Transport, error)
 }
+
+// Close releases what the target has opened.
+func (t *Target) Close() { t.release() }
 
 // Responder is a stack that listens at the address. If mapperPort is not 0, iwpmd is asked there,
 // on the same host, for the real TCP port.
 func Responder(address string, mapperPort uint16) (*Target, error) {
 	to, err := peer.ParseAddress(address)
-	return &Target{SCTP: to.SCTP(), Close: func() error { return nil },
+	return &Target{SCTP: to.SCTP(), release: func() {},
 		connect: func(ctx context.Context, _ need, indication *uint32) (peer.Transport, error) {
 			to := to
 			if to.Indication = indication; mapperPort != 0 {
@@ -54,7 +56,7 @@ func Initiator(ctx context.Context, address string) (*Target, net.Addr, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return &Target{SCTP: at.SCTP(), Initiator: true, Close: listener.Close,
+	return &Target{SCTP: at.SCTP(), Initiator: true, release: func() { _ = listener.Close() },
 		connect: func(ctx context.Context, _ need, _ *uint32) (peer.Transport, error) { return listener.Accept(ctx) },
 	}, listener.Addr(), nil
 }
@@ -88,7 +90,7 @@ func OwnResponder(ctx context.Context, scheme string, device *verbs.Device, opti
 	}
 	own := newBackground(ctx)
 	own.start(func(ctx context.Context) { server.Serve(ctx, device, server.Config{}, listeners...) })
-	return &Target{SCTP: targets[0].SCTP, Close: own.stop,
+	return &Target{SCTP: targets[0].SCTP, release: own.stop,
 		connect: func(ctx context.Context, wishes need, indication *uint32) (peer.Transport, error) {
 			return targets[wishes&(wantsMarkers|wantsNoCRC)].connect(ctx, wishes, indication)
 		},
@@ -99,7 +101,7 @@ func OwnResponder(ctx context.Context, scheme string, device *verbs.Device, opti
 func OwnInitiator(ctx context.Context, scheme string, device *verbs.Device, options cm.Options) *Target {
 	own, caller := newBackground(ctx), new(agent.Agent)
 	options.Revision = cmp.Or(options.Revision, 2) // or a hang-up would be answered with another call
-	return &Target{SCTP: scheme != cm.TCP, Initiator: true, Close: own.stop,
+	return &Target{SCTP: scheme != cm.TCP, Initiator: true, release: own.stop,
 		connect: func(ctx context.Context, wishes need, _ *uint32) (peer.Transport, error) {
 			// Each call has a port of its own, so that it shares no association.
 			target, address, err := Initiator(ctx, scheme+"://127.0.0.1:0")
@@ -118,7 +120,7 @@ func OwnInitiator(ctx context.Context, scheme string, device *verbs.Device, opti
 // background runs our own stack. It outlasts a signal, so that no case takes its end for a fault.
 type background struct {
 	start func(func(context.Context))
-	stop  func() error
+	stop  func()
 }
 
 func newBackground(ctx context.Context) background {
@@ -126,7 +128,7 @@ func newBackground(ctx context.Context) background {
 	var running sync.WaitGroup
 	return background{
 		start: func(work func(context.Context)) { running.Go(func() { work(ctx) }) },
-		stop:  func() error { cancel(); running.Wait(); return nil },
+		stop:  func() { cancel(); running.Wait() },
 	}
 }
 

@@ -148,7 +148,7 @@ var sentences = map[string]string{
 	"rfc5042/6.2.1/buffer-overrun":     "A peer cannot write a byte outside the buffer that it was given.",
 	"rfc5042/6.2.2/after-revoking":     "Once an STag is revoked, a peer can no longer change its memory.",
 	"rfc5042/6.3.5/access-rights":      "A peer cannot read a region that it may only write, or write one that it may only read.",
-	"rfc5042/6.4/streams-apart":        "What a peer does on one connection does not harm another.",
+	"rfc5042/6.4.1/streams-apart":      "What a peer does on one connection does not harm another.",
 	"rfc5043/6/sessions-apart":         "Each chunk belongs to exactly one session, and the end of one session leaves the others as they are.",
 	"rfc5043/6.2/session-terminate":    "At least one side ends a session with a Session Terminate.",
 	"rfc5043/11.1/other-indication":    "An end runs no DDP with a peer whose adaptation layer indication is missing or another.",
