@@ -2,6 +2,7 @@
 // join a request to its response, and a Terminate to its cause.
 
 const rungHeight = 48;
+const linesPerBlock = 50;
 const bracketLanes = 5;
 
 // rows are those shown, and lines gives the position of each among rungs and gaps.
@@ -23,10 +24,19 @@ function drawLadder() {
   }
   if (skipped && !isFiltered()) lines.push(gap(skipped));
   replace($("ladder"), lines.length
-    ? html("div", { class: classes("rungs", lines.length > 200 && "long"), style: { "--rung": `${rungHeight}px` } }, lines, brackets(0), brackets(1))
+    ? html("div", { class: "rungs", style: { "--rung": `${rungHeight}px` } }, inBlocks(lines), brackets(0), brackets(1))
     : html("p", { class: "aside" }, "No message on this page passes the filters."));
   $("matches").textContent = isFiltered() ? `${grouped.format(ladder.rows.length)} of ${grouped.format(rows.length)} shown` : "";
   markSelection();
+}
+
+// inBlocks lets the browser put off laying out the far parts of a long ladder.
+function inBlocks(lines) {
+  if (lines.length <= linesPerBlock) return lines;
+  return Array.from({ length: Math.ceil(lines.length / linesPerBlock) }, (_, i) => {
+    const block = lines.slice(i * linesPerBlock, (i + 1) * linesPerBlock);
+    return html("div", { class: "block", role: "presentation", style: { height: `${block.length * rungHeight}px` } }, block);
+  });
 }
 
 function gap({ messages, others }) {

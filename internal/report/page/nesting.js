@@ -67,7 +67,7 @@ function nesting(row) {
   const packetName = sctp ? "SCTP packet" : "TCP segment";
   const isMessage = Boolean(row.header);
   const wrapper = sctp ? "SCTP chunk" : isMessage ? "MPA FPDU" : "MPA frame";
-  const wrapping = (part) => (isMessage ? `adds ${sctp ? "a sequence number" : "a length and a CRC field"}: ` : "") + count(part.size, "byte");
+  const wrapping = (part) => (isMessage ? `adds ${sctp ? "a sequence number" : "a length and a CRC field"}, making ` : "") + count(part.size, "byte");
   const [first, last] = [spans[0], spans.at(-1)];
   return html("div", { class: "nesting" },
     isMessage && band("1 RDMAP message", row.size ? box("layer-RDMAP", first.from + row.header, last.to, count(row.size, "byte")) : "empty", true),
