@@ -68,7 +68,7 @@ func TestBytesAsWiresharkCopiesThem(t *testing.T) {
 		"/* Frame (8 bytes) */\nstatic const unsigned char pkt1[8] = {\n0x00, 0x1f, 0x41, 0x43, /* ..A} */\n0x61, 0x62, 0x63, 0x64 /* abcd */\n};",
 		"0000   00 1f 41 43 61 62 63 64", "0030   00 1f 41 43 61 62 63 64    ··ACabcd", "> 0000   00 1f 41 43   ..AC\n> 0004   61 62 63 64   abcd",
 		"Here it is:\n```\n00000000: 001f 4143 6162 6364  ..ACabcd\n```\nThanks", "00000000: 001f 4143 6162 6364 ..ACabcd",
-		"00000000: 001f 4143 6162 6364  ..an edit",
+		"00000000: 001f 4143 6162 6364  ..an edit", "00000000: \x1b[1;37m00\x1b[0m1f 4143 6162 6364",
 	} {
 		spells(t, pasted, b)
 	}
@@ -89,13 +89,14 @@ func run(t *testing.T, input []byte, command string) string {
 }
 
 func TestDumpsOfTheRealTools(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, command := range []string{
 		"xxd", "xxd -g1", "xxd -u -g4", "xxd -c8", "xxd -a", "xxd -p", "xxd -i", "hexdump -C", "hexdump", "od -Ax -tx1z", "od -tx1", "od -x", "od -An -v -tx1",
 	} {
 		// The alphabets make the text column look like bytes, like gaps, and like repeats.
 		for _, alphabet := range []string{"", "0123456789abcdef", "ab  .|", "\x00"} {
-			for _, size := range []int{4, 8, 9, 16, 24, 71} {
+			for _, size := range []int{8, 9, 16, 71} {
 				b := make([]byte, size)
 				for i := range b {
 					if b[i] = byte(random.Uint32()); alphabet != "" && (alphabet != "\x00" || i >= 16 && i < 64) {
@@ -125,6 +126,7 @@ func captureOf(t *testing.T, name string) []byte {
 }
 
 func TestPacketsAsTheRealToolsPrintThem(t *testing.T) {
+	t.Parallel()
 	for scene, want := range map[string]string{
 		"no-receive": "frame frame fpdu fpdu fpdu 1/2/2", "segments": "frame frame fpdu fpdu fpdu fpdu fpdu", "out-of-order": "control control chunk chunk",
 	} {

@@ -77,7 +77,7 @@ func inEitherRadix(rows []row) ([][]byte, error) {
 	switch octal, octalErr := assemble(rows, 8); {
 	case octalErr != nil:
 	case err != nil:
-		return octal, nil
+		blocks, err = octal, nil
 	case !slices.EqualFunc(blocks, octal, bytes.Equal):
 		return nil, errors.New("it is unclear how many lines the '*' stands for, since the offsets may be octal; dump again with -v")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -115,7 +116,9 @@ func Text(pasted string) ([]Explanation, error) {
 	return found, nil
 }
 
-// tidy undoes what mail, chat and web pages do to spaces and line ends.
+var colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
+// tidy undoes what terminals, mail, chat and web pages do to a text.
 func tidy(pasted string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -127,7 +130,7 @@ func tidy(pasted string) string {
 			return -1
 		}
 		return r
-	}, strings.ReplaceAll(pasted, "\r\n", "\n"))
+	}, strings.ReplaceAll(colour.ReplaceAllString(pasted, ""), "\r\n", "\n"))
 }
 
 // byName explains a text that is just a code, a number or a name.

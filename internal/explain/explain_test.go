@@ -40,6 +40,7 @@ func TestTextsAsPeopleHaveThem(t *testing.T) {
 			"1/2/2", " 1 2 2\r\n", "1,2,2", "1.2.2", "1-2-2", "1 / 2 / 2", "`1/2/2`.", "(Terminate 1/2/2)", "01 02 02", "0x1/0x2/0x02", "DDP/2/2",
 			"0x1202", "0x1202c000", "layer 1 type 2 code 2", "Layer=DDP, EType=0x2, ECode=0x02", "\ufeff1\u00a02\u00a02", "\xff\xfe1\x00/\x002\x00/\x002\x00",
 			"2/1/2", "[ 8123.456789] siw: got TERMINATE. layer 1, type 2, code 2", "Jan  4 11:02:03 host kernel: siw: got TERMINATE. layer 2, type 1, code 2",
+			`level=WARN msg=connection peer=127.0.0.1:1 outcome=terminated end="peer terminated the connection: none (Terminate 1/2/2)"`,
 			"  ended:      terminated by the responder in frame 8: 1/2/2 (no receive was posted)",
 			"0001 .... = Layer: DDP (0x1)\n    .... 0010 = Error Types for DDP layer: Untagged Buffer Error (0x2)\n" +
 				"    Error Code for DDP Untagged Buffer: Invalid MSN - no buffer available (0x02)",

@@ -70,13 +70,13 @@ func unwrap(frame []byte) *capture.Packet {
 
 func (r *reading) packet(p *capture.Packet) {
 	title := fmt.Sprintf("A packet from %v to %v over %v, with %s", p.Source, p.Destination, p.Transport, text.Count(len(p.Payload)+p.Missing, "byte"))
-	for _, flag := range []struct {
-		set  bool
-		name string
-	}{{p.SYN, "SYN"}, {p.FIN, "FIN"}, {p.RST, "a reset"}} {
-		if flag.set {
-			title += " and " + flag.name
-		}
+	switch {
+	case p.RST:
+		title += " and a reset"
+	case p.SYN:
+		title += " and SYN"
+	case p.FIN:
+		title += " and FIN"
 	}
 	r.add(Explanation{ID: "packet", Title: title})
 	switch {

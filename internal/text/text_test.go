@@ -66,7 +66,7 @@ func TestWrap(t *testing.T) {
 
 func TestNear(t *testing.T) {
 	names := []string{"rfc5044/4.1/padding", "rfc5044/4.4/crc", "IBV_WC_SUCCESS"}
-	for typed, want := range map[string]string{"pading": names[0], "rfc5044/4.3/crc": names[1], "ibv wc sucess": names[2], "banana": "", "": ""} {
+	for typed, want := range map[string]string{"pading": names[0], "rfc5044/4.3/crc": names[1], "ibv wc succesz": names[2], "banana": "", "": ""} {
 		if got := strings.Join(text.Near(typed, names), " "); got != want {
 			t.Errorf("Near(%q) is %q, want %q", typed, got, want)
 		}
