@@ -266,6 +266,7 @@ func FuzzMux(f *testing.F) {
 					s = sessions[int(steps[1])%len(sessions)]
 				}
 				switch {
+				case action <= 1 && m.ended.happened(): // an association that has ended passes nothing up
 				case action == 0:
 					w.arrive(stream, ssn, Function(steps[3]%9))
 				case action == 1:

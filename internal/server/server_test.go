@@ -56,6 +56,11 @@ func (d *daemon) Write(record []byte) (int, error) {
 
 func start(t *testing.T, maxConnections int) *daemon {
 	t.Helper()
+	return startWith(t, server.Config{MaxConnections: maxConnections})
+}
+
+func startWith(t *testing.T, config server.Config) *daemon {
+	t.Helper()
 	d := &daemon{clients: must(verbs.Open(verbs.DeviceOptions{})), lines: make(chan line, 100)}
 	var listeners []*cm.Listener
 	for range 2 {
@@ -65,9 +70,8 @@ func start(t *testing.T, maxConnections int) *daemon {
 	device := must(verbs.Open(verbs.DeviceOptions{}))
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() {
-		server.Serve(ctx, device, server.Config{Logger: slog.New(slog.NewJSONHandler(d, nil)), MaxConnections: maxConnections}, listeners...)
-	})
+	config.Logger = slog.New(slog.NewJSONHandler(d, nil))
+	running.Go(func() { server.Serve(ctx, device, config, listeners...) })
 	d.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(func() {
 		d.stop()
@@ -130,32 +134,47 @@ func TestUnknownPrivateDataIsRping(t *testing.T) {
 	}
 }
 
-func TestAClientCannotReachAnothersMemory(t *testing.T) {
-	d := start(t, 0)
-	// A benchmark client is told an STag that it may read. Its settings are learnt by playing server.
+// readRun gives the private data of a benchmark of Reads, which it learns by playing server.
+func (d *daemon) readRun(t *testing.T, size int) []byte {
 	listener := must(cm.Listen(t.Context(), "127.0.0.1:0", cm.Options{}))
 	defer listener.Close()
 	var client sync.WaitGroup
+	defer client.Wait()
 	client.Go(func() {
-		config := bench.Config{Op: bench.Read, Mode: bench.Bandwidth, Wait: bench.Event, Size: 8, Duration: 1}
+		config := bench.Config{Op: bench.Read, Mode: bench.Bandwidth, Wait: bench.Event, Size: size, Depth: 32, Duration: 1}
 		_, _ = bench.Run(t.Context(), d.clients, listener.Addr().String(), cm.Options{}, config) // it is rejected
 	})
 	request := must(listener.Next(t.Context()))
 	_ = request.Reject(t.Context(), cm.Answer{})
-	client.Wait()
+	return request.PrivateData
+}
 
+// targetOf finds the region in the server's answer to a benchmark, which ends with that and a window.
+func targetOf(reply []byte) verbs.RemoteBuffer {
+	var end struct {
+		Target verbs.RemoteBuffer
+		Window uint32
+	}
+	must(binary.Decode(reply[len(reply)-binary.Size(end):], binary.BigEndian, &end))
+	return end.Target
+}
+
+func TestAClientCannotReachAnothersMemory(t *testing.T) {
+	d := start(t, 0)
+	// A benchmark client is told an STag that it may read.
+	settings := d.readRun(t, 8)
 	var theirs verbs.RemoteBuffer
 	read := func(privateData []byte) error {
 		e := must(endpoint.New(d.clients, 1))
 		t.Cleanup(func() { _ = e.Close() })
 		conn := must(cm.Dial(t.Context(), d.addresses[0], e.QP, cm.Options{PrivateData: privateData}))
 		if reply := conn.PrivateData; len(reply) > 0 {
-			must(binary.Decode(reply[len(reply)-binary.Size(theirs)-binary.Size(uint32(0)):], binary.BigEndian, &theirs)) // the window follows it
+			theirs = targetOf(reply)
 		}
 		sink := must(e.Register(8, verbs.AccessLocalWrite))
 		return e.Do(t.Context(), verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{sink.SGE()}, Remote: theirs})
 	}
-	if err := read(request.PrivateData); err != nil {
+	if err := read(settings); err != nil {
 		t.Fatalf("the region's own client cannot read it: %v", err)
 	}
 	if refusal, ok := errors.AsType[*rule.Error](read(nil)); !ok || !refusal.Remote() {

@@ -57,7 +57,8 @@ func (s *site) churn(t *testing.T, random *rand.Rand, count int) {
 // endsConnection is false for an echo that differs, and for a hang.
 func endsConnection(err error) bool {
 	_, broken := errors.AsType[*rule.Error](err)
-	return broken || errors.Is(err, verbs.ErrDisconnected) || errors.Is(err, cm.ErrNotIWARP) || errors.Is(err, errGaveUp)
+	_, reset := errors.AsType[*net.OpError](err) // during the start-up
+	return broken || reset || errors.Is(err, verbs.ErrDisconnected) || errors.Is(err, cm.ErrNotIWARP) || errors.Is(err, errGaveUp)
 }
 
 func drawFault(random *rand.Rand) fault.Fault {

@@ -138,6 +138,16 @@ func (p *pumped) Flush() (bool, error) {
 	return p.output == nil && p.writeErr == nil, p.writeErr
 }
 
+// Failure knows of a failed read only if no bytes wait: the reader goes no further than those.
+func (p *pumped) Failure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finish || errors.Is(p.readErr, io.EOF) {
+		return nil
+	}
+	return p.readErr
+}
+
 func (p *pumped) MSS() int {
 	mss := assumedMSS
 	if p.tcp != nil {

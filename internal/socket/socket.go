@@ -15,6 +15,8 @@ type Conn interface {
 	Write(pieces [][]byte) (drained bool, err error)
 	// Flush goes on sending what Write copied.
 	Flush() (drained bool, err error)
+	// Failure takes the error that has ended the connection, if that shows ahead of the unread bytes.
+	Failure() error
 	// MSS is TCP's current segment size.
 	MSS() int
 

@@ -15,6 +15,7 @@ import (
 )
 
 func TestSilentClientsGiveWayInAFullBacklog(t *testing.T) {
+	t.Parallel()
 	const backlog = 3
 	dropped := make(chan error, backlog)
 	listener := listen(t, cm.Options{Backlog: backlog, RequestTimeout: 20 * time.Second, Dropped: func(err error) { dropped <- err }})

@@ -30,6 +30,19 @@ func deafen(t *testing.T, socket uintptr) {
 	check(t, err)
 }
 
+func deafenConn(t *testing.T, conn net.Conn) {
+	check(t, must(conn.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) { deafen(t, fd) }))
+}
+
+func awaitEnd(t *testing.T, qp *verbs.QP) {
+	t.Helper()
+	select {
+	case <-qp.Done():
+	case <-time.After(patience):
+		t.Fatal("the connection is still up")
+	}
+}
+
 // wrapped shows its connection as TLS does, and opaque hides it.
 type (
 	wrapped struct{ net.Conn }
@@ -66,6 +79,7 @@ func connectBy(t *testing.T, way string, e end, options cm.Options) net.Conn {
 }
 
 func TestSilentLinkAndPeerThatNeverReadsEndInAFlush(t *testing.T) {
+	t.Parallel()
 	options := cm.Options{PeerTimeout: 2 * time.Second}
 	client, server, listener := testQP(t), testQP(t), listen(t, options)
 	dialled := dial(t, listener.Addr(), client, options)
@@ -85,7 +99,7 @@ func TestSilentLinkAndPeerThatNeverReadsEndInAFlush(t *testing.T) {
 			must(e.qp.PostRecv(verbs.RecvWR{}))
 			far := connectBy(t, way, e, options)
 			if ends[way+", "+load] = e; load != "unread" {
-				check(t, must(far.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) { deafen(t, fd) }))
+				deafenConn(t, far)
 			}
 			if load != "idle" {
 				must(e.qp.PostSend(verbs.SendWR{SGL: []verbs.SGE{source.SGE()}, Flags: verbs.Signaled}))
@@ -94,11 +108,7 @@ func TestSilentLinkAndPeerThatNeverReadsEndInAFlush(t *testing.T) {
 	}
 	for name, e := range ends {
 		t.Run(name, func(t *testing.T) {
-			select {
-			case <-e.qp.Done():
-			case <-time.After(patience):
-				t.Fatal("the connection is still up")
-			}
+			awaitEnd(t, e.qp)
 			wcs := make([]verbs.WC, 2)
 			for _, wc := range wcs[:max(1, must(e.cq.Poll(wcs)))] {
 				wantError(t, wc.Err, rule.ConnectionLost, "PeerTimeout of 2s")
@@ -108,6 +118,21 @@ func TestSilentLinkAndPeerThatNeverReadsEndInAFlush(t *testing.T) {
 	}
 	// This pair has been idle for longer than any of those.
 	exchange(t, client, server)
+}
+
+func TestSilentLinkIsNoticedWhileASendWaitsForAReceive(t *testing.T) {
+	t.Parallel()
+	for _, way := range []string{"dialled", "wrapped"} {
+		e := testQP(t)
+		qp := must(e.qp.PD().CreateQP(verbs.QPConfig{SendCQ: e.cq, RecvCQ: e.cq, ReceiveWait: time.Hour}))
+		defer qp.Close()
+		far := connectBy(t, way, end{e.cq, qp}, cm.Options{PeerTimeout: time.Second})
+		link := &peer.MPA{Conn: far, Encoder: mpa.Encoder{Format: mpa.Format{CRC: true}}}
+		check(t, link.WriteSegments(peer.New(nil, 0).Send(nil).Bytes()))
+		deafenConn(t, far)
+		awaitEnd(t, qp)
+		wantError(t, qp.Err(), rule.ConnectionLost, "PeerTimeout of 1s")
+	}
 }
 
 func TestConnectTimeoutEndsADialThatNobodyAnswers(t *testing.T) {
