@@ -82,7 +82,7 @@ func TestEmulationGivesUpOnAPeerThatNeverComes(t *testing.T) {
 }
 
 func TestUnusableFailsInItsTurn(t *testing.T) {
-	eachPair(t, func(t *testing.T, client, server *node) {
+	eachPair(t, func(_ *testing.T, client, _ *node) {
 		client.post(sendWR(1, verbs.SGE{Buf: make([]byte, 8), MR: verbs.Unusable}))
 		client.expect(1, verbs.StatusLocalProtection)
 	})

@@ -122,7 +122,7 @@ func (c *command) runOnConnection(kind C.uint) error {
 }
 
 func withID(handle C.uint, call func(*identifier) error) error {
-	id, err := ids.get(C.uint32_t(handle))
+	id, err := ids.get(handle)
 	if err != nil {
 		return err
 	}

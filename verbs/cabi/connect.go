@@ -39,7 +39,7 @@ func (e *cmEvent) with(privateData []byte, terms *llp.Terms) *cmEvent {
 	param.private_data_len = C.uchar(copy(bytesOf(&param.private_data)[:math.MaxUint8], privateData))
 	param.responder_resources, param.initiator_depth = maxReadDepth, maxReadDepth
 	if terms != nil {
-		param.responder_resources, param.initiator_depth = C.uchar(depthOf(terms.ORD)), C.uchar(depthOf(terms.IRD))
+		param.responder_resources, param.initiator_depth = depthOf(terms.ORD), depthOf(terms.IRD)
 	}
 	return e
 }
@@ -54,7 +54,7 @@ func depthsOf(param *connParam) *cm.Depths {
 
 // takeQP finds the QP that a connect or accept names, if it is free to be connected.
 func (id *identifier) takeQP(call string, param *connParam) error {
-	owner := qpsByNumber[C.uint32_t(param.qp_num)]
+	owner := qpsByNumber[param.qp_num]
 	var err error
 	switch {
 	case owner == nil:
@@ -119,8 +119,8 @@ var lastServer netip.AddrPort
 // dial can be patient with a refusal. Some servers listen anew for each connection, perftest's
 // among them, and count on a client's set-up being as slow as on hardware.
 func (id *identifier) dial(options cm.Options, patient bool) (*cm.Conn, error) {
-	const patience = 2 * time.Second
-	for start := time.Now(); ; time.Sleep(lastPause) {
+	const patience, pause = 2 * time.Second, 10 * time.Millisecond
+	for start := time.Now(); ; time.Sleep(pause) {
 		conn, err := cm.Dial(id.life, dialable(id.remote), id.qp, options)
 		if !patient || !errors.Is(err, cm.ErrRefused) || time.Since(start) > patience {
 			return conn, err
@@ -232,7 +232,7 @@ func (id *identifier) offer(request *cm.Request, backlog chan struct{}) {
 		child.local = netip.AddrPortFrom(source, child.local.Port())
 	}
 	e := id.event(eventConnectRequest, 0).with(request.PrivateData, request.Terms)
-	e.response.id, e.child, e.backlog = C.uint(child.handle), child, backlog
+	e.response.id, e.child, e.backlog = child.handle, child, backlog
 	id.events.raise(e)
 }
 

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// maxQPs is well inside the range of ephemeral ports, since each QP has one.
-	maxQPs = 8192
+	// maxQueuePairs is well inside the range of ephemeral ports, since each QP has one.
+	maxQueuePairs = 8192
 	// maxObjects stands for the limits that memory alone sets.
 	maxObjects = 1 << 20
 	// maxReadDepth is siw's.
@@ -37,10 +37,10 @@ func iwarp_query_device(attr *C.struct_ibv_device_attr) C.int {
 		vendor_id:   C.IWARP_GUID >> 40, // locally administered, so no maker's
 		max_mr_size: math.MaxInt, page_size_cap: C.uint64_t(os.Getpagesize()),
 		device_cap_flags: C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_SRQ_RESIZE | C.IBV_DEVICE_MEM_MGT_EXTENSIONS,
-		max_qp:           maxQPs, max_qp_wr: C.int(limits.MaxWR),
+		max_qp:           maxQueuePairs, max_qp_wr: C.int(limits.MaxWR),
 		max_sge: C.int(min(limits.MaxSGE, limits.MaxRecvSGE)), max_sge_rd: C.int(limits.MaxReadSGE),
 		max_cq: maxObjects, max_cqe: C.int(limits.MaxCQE), max_mr: C.int(limits.MaxMR), max_pd: maxObjects,
-		max_qp_rd_atom: maxReadDepth, max_qp_init_rd_atom: maxReadDepth, max_res_rd_atom: maxReadDepth * maxQPs,
+		max_qp_rd_atom: maxReadDepth, max_qp_init_rd_atom: maxReadDepth, max_res_rd_atom: maxReadDepth * maxQueuePairs,
 		max_srq: maxObjects, max_srq_wr: C.int(limits.MaxWR), max_srq_sge: C.int(limits.MaxRecvSGE),
 		max_pkeys: 1, phys_port_cnt: 1,
 	}

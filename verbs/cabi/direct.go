@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net"
 	"net/netip"
 	"sync/atomic"
 	"syscall"
@@ -17,6 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/iwarp/iwarp/llp"
+	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/verbs"
 	"github.com/iwarp/iwarp/verbs/cm"
 )
@@ -33,8 +36,8 @@ const (
 	peerPatience = 5 * time.Second
 	// rtsPatience is how long the start-up waits for RTS, which brings the RNR retry count.
 	rtsPatience = 2 * time.Millisecond
-	// The pause between dials doubles from one of these to the other.
-	firstPause, lastPause = 100 * time.Microsecond, 20 * time.Millisecond
+	// The pause between dials grows from one of these to the other.
+	firstPause, lastPause = 100 * time.Microsecond, time.Second
 
 	retryForever = 7
 	retryUnknown = 0xff
@@ -81,18 +84,16 @@ func (qp *queuePair) link() (*directLink, error) {
 	l.retries.Store(retryUnknown)
 	l.peerRetries.Store(retryUnknown)
 	l.setReceiveWait()
-	var err error
+	err := l.qp.EmulateInfiniBand(peerPatience)
 	switch order := qp.port.at.Compare(l.peer); {
-	case order == 0:
-		err = refuse(syscall.EOPNOTSUPP, "a QP cannot be its own peer")
+	case err != nil:
 	case qp.attr.dest_qp_num != numberOf(l.peer): // its requests will fail, as for any absent peer
+	case order == 0:
+		err = l.loop(ctx)
 	case order < 0:
 		go l.dial(ctx)
 	default:
 		err = l.listen(ctx)
-	}
-	if err == nil {
-		err = l.qp.EmulateInfiniBand(peerPatience)
 	}
 	if err != nil {
 		l.stop()
@@ -163,7 +164,7 @@ func (l *directLink) hear(privateData []byte) bool {
 // dial tries until the peer has reached RTR.
 func (l *directLink) dial(ctx context.Context) {
 	l.awaitRTS(ctx)
-	for pause := firstPause; ctx.Err() == nil && l.qp.Connectable() == nil; pause = min(2*pause, lastPause) {
+	for pause := firstPause; ctx.Err() == nil && l.qp.Connectable() == nil; pause = min(pause+pause/4, lastPause) {
 		options := l.options
 		options.PrivateData = l.greet()
 		if conn, err := cm.Dial(ctx, dialable(l.peer), l.qp, options); err == nil {
@@ -174,6 +175,28 @@ func (l *directLink) dial(ctx context.Context) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// loop connects a QP that is its own peer. A TCP socket that dials its own port hears itself,
+// and has nobody to negotiate with.
+func (l *directLink) loop(ctx context.Context) error {
+	dialer := net.Dialer{
+		LocalAddr: net.TCPAddrFromAddrPort(l.peer),
+		Control:   func(_, _ string, socket syscall.RawConn) error { return socket.Control(l.options.Control) },
+	}
+	socket, err := dialer.DialContext(ctx, "tcp", l.peer.String())
+	if err != nil {
+		return err
+	}
+	params := llp.Params{Initiator: true, IRD: maxReadDepth, ORD: maxReadDepth}
+	stream, err := mpa.NewStream(socket, mpa.Session{Params: params})
+	if err != nil {
+		return err
+	}
+	if err = l.qp.Start(stream, params, 0); err != nil {
+		stream.Close(true)
+	}
+	return err
 }
 
 func (l *directLink) listen(ctx context.Context) error {

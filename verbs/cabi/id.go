@@ -98,7 +98,7 @@ func (c *command) createID(in *C.struct_rdma_ucm_create_id) error {
 }
 
 func (id *identifier) event(kind C.uint, errno syscall.Errno) *cmEvent {
-	return &cmEvent{from: id, response: C.struct_rdma_ucm_event_resp{uid: id.uid, id: C.uint(id.handle), event: kind, status: -C.uint(errno)}}
+	return &cmEvent{from: id, response: C.struct_rdma_ucm_event_resp{uid: id.uid, id: id.handle, event: kind, status: -C.uint(errno)}}
 }
 
 func (c *command) getEvent(in *C.struct_rdma_ucm_get_event) error {

@@ -68,7 +68,7 @@ func iwarp_create_qp(public *C.struct_ibv_qp, capacity *C.struct_ibv_qp_cap, sig
 		if err := findQueues(&config, public); err != nil {
 			return err
 		}
-		if len(qpsByNumber) >= maxQPs {
+		if len(qpsByNumber) >= maxQueuePairs {
 			return syscall.ENOMEM
 		}
 		if qp.port, err = reserve(netip.AddrPortFrom(settings.Address, 0), socketOptions{}); err != nil {

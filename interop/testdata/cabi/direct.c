@@ -39,6 +39,22 @@ CHECK(rnr_retries_run_out)
 	}
 }
 
+CHECK(a_qp_can_be_its_own_peer)
+{
+	struct end e = {0};
+	open_end(&e);
+	aim(&e, e.qp->qp_num, 7);
+	struct end target = e;
+	target.memory += 64;
+	strcpy(target.memory, "loop");
+	post(&e, IBV_WR_RDMA_READ, 5, &target);
+	completion(&e, IBV_WC_SUCCESS);
+	OK(strcmp(e.memory, "loop"));
+	receive(&e, SIZE);
+	post(&e, IBV_WR_SEND, 5, NULL);
+	WANT(completion(&e, IBV_WC_SUCCESS).opcode + completion(&e, IBV_WC_SUCCESS).opcode == IBV_WC_SEND + IBV_WC_RECV);
+}
+
 CHECK(a_reset_qp_connects_again)
 {
 	struct end a = {0}, b = {0};

@@ -112,13 +112,14 @@ static void close_if_ours(int fd)
 // A child that kept the parent's sockets would keep its connections and ports from closing.
 static void close_inherited_sockets(void)
 {
-	DIR *descriptors = opendir("/proc/self/fd");
-	if (!descriptors)
-		return;
-	for (struct dirent *entry; (entry = readdir(descriptors));)
-		if (entry->d_name[0] != '.')
-			close_if_ours(atoi(entry->d_name));
-	closedir(descriptors);
+	// No opendir: the program's allocator may still be locked for the fork.
+	struct dirent64 entries[16];
+	int folder = open("/proc/self/fd", O_RDONLY | O_CLOEXEC);
+	for (ssize_t size; (size = getdents64(folder, entries, sizeof entries)) > 0;)
+		for (struct dirent64 *e = entries; (char *)e < (char *)entries + size; e = (void *)((char *)e + e->d_reclen))
+			if (e->d_name[0] != '.')
+				close_if_ours(atoi(e->d_name));
+	close(folder);
 }
 
 static void before_fork(void) { pthread_mutex_lock(&loading); }
