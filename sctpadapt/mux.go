@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,8 +36,8 @@ type Config struct {
 	// CloseTimeout is how long a peer that has our Session Terminate may send nothing before its
 	// side counts as ended too, [DefaultPeerTimeout] if 0. It need not send one (RFC 5043 6.2).
 	CloseTimeout time.Duration
-	// Logger hears of the requests that never reach Offer.
-	Logger *slog.Logger
+	// Refused, if set, hears of each request that is terminated at once. It must not block.
+	Refused func(error)
 }
 
 // Mux is the adaptation layer of one association. One goroutine hands the chunks that arrive to
@@ -81,7 +80,6 @@ func NewMux(association Association, config Config) (*Mux, error) {
 		association.Abort("this endpoint needs the adaptation layer indication of DDP (RFC 5043)")
 		return nil, err
 	}
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.CloseTimeout = cmp.Or(config.CloseTimeout, DefaultPeerTimeout)
 	m := &Mux{
 		association: association, info: info, config: config,

@@ -2,6 +2,7 @@ package sctpadapt
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -44,8 +45,8 @@ func (m *Mux) take(chunk Chunk) {
 		s.Close(false)
 		refusal = errOverloaded
 	}
-	if isNew && refusal != nil {
-		m.config.Logger.Warn("start-up failed", "peer", m.info.RemoteAddr.String(), "stream", chunk.Stream, "error", refusal)
+	if isNew && refusal != nil && m.config.Refused != nil {
+		m.config.Refused(fmt.Errorf("stream %d: %w", chunk.Stream, refusal))
 	}
 	if ready != nil {
 		ready()

@@ -204,10 +204,14 @@ func TestBadOpeningIsTerminated(t *testing.T) {
 
 func TestOverloadIsAnsweredWithTerminate(t *testing.T) {
 	eachBackEnd(t, func(t *testing.T, b backEnd) {
-		s := newSite(t, b, cm.Options{Backlog: 2})
+		dropped := make(chan error, 8)
+		s := newSite(t, b, cm.Options{Backlog: 2, Dropped: func(err error) { dropped <- err }})
 		link := s.script(b)
 		send(t, link, control(0, 0, sctpadapt.Initiate), control(1, 0, sctpadapt.Initiate), control(2, 0, sctpadapt.Initiate))
 		expect(t, link, control(2, 0, sctpadapt.Terminate))
+		if err := await(t, dropped); err.Error() != "stream 2: this end takes no further sessions now" {
+			t.Errorf("the listener reports %q", err)
+		}
 		wantError(t, await(t, s.dial(s.client.newEnd())), cm.ErrRefused, "overloaded")
 
 		// Requests that the application holds count too.

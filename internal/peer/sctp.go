@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxUnread is how many chunks wait for the script before the association stops receiving.
-	maxUnread = 1 << 14
+	// So many chunks or bytes wait for the script before the association stops receiving, as a
+	// socket does whose buffer is full.
+	maxUnread, maxUnreadBytes = 1 << 14, 2 << 20
 	// closeTime limits a graceful close.
 	closeTime = time.Second
 )
@@ -39,6 +40,8 @@ type SCTP struct {
 // inbox is what the links of one association share.
 type inbox struct {
 	chunks  chan sctpadapt.Chunk
+	unread  atomic.Int64 // their bytes
+	taken   chan struct{}
 	failure error // once chunks is closed
 	closing context.CancelFunc
 	reading sync.WaitGroup
@@ -50,10 +53,17 @@ var _ Link = (*SCTP)(nil)
 // NewSCTP takes over an association.
 func NewSCTP(association sctpadapt.Association) *SCTP {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := (&SCTP{Association: association, inbox: &inbox{chunks: make(chan sctpadapt.Chunk, maxUnread), closing: cancel}}).Beside(0)
+	s := (&SCTP{Association: association, inbox: &inbox{chunks: make(chan sctpadapt.Chunk, maxUnread), taken: make(chan struct{}, 1), closing: cancel}}).Beside(0)
 	s.reading.Go(func() {
 		defer close(s.chunks)
 		s.failure = association.Receive(func(chunk sctpadapt.Chunk) {
+			for s.unread.Load() > maxUnreadBytes && ctx.Err() == nil {
+				select {
+				case <-s.taken:
+				case <-ctx.Done():
+				}
+			}
+			s.unread.Add(int64(len(chunk.Payload)))
 			chunk.Payload = slices.Clone(chunk.Payload)
 			select {
 			case s.chunks <- chunk:
@@ -130,6 +140,11 @@ func (s *SCTP) ReadChunk() (sctpadapt.Chunk, error) {
 	case chunk, ok := <-s.chunks:
 		if !ok {
 			return chunk, cmp.Or(s.failure, io.EOF)
+		}
+		s.unread.Add(-int64(len(chunk.Payload)))
+		select {
+		case s.taken <- struct{}{}:
+		default:
 		}
 		return chunk, nil
 	case <-expired:

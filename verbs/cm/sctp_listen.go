@@ -71,7 +71,7 @@ func (p *sctpPort) serve(accepted sctpadapt.Association) {
 	mux, err := sctpadapt.NewMux(association, sctpadapt.Config{
 		Offer:      func(session *sctpadapt.Session) bool { return p.offer(sessionRequest{session, association}, &offers) },
 		MaxPending: l.options.Backlog, IdleTimeout: l.options.RequestTimeout, CloseTimeout: l.options.PeerTimeout,
-		Logger: l.options.Logger,
+		Refused: func(err error) { l.dropped(peer, err) },
 	})
 	if err != nil {
 		l.dropped(peer, err)
