@@ -29,7 +29,7 @@ lint: ## Check formatting, modules, go vet on every system, golangci-lint and sh
 	shellcheck $(SCRIPTS)
 
 vuln: ## Look the dependencies up in Go's database of vulnerabilities (needs the network)
-	go run golang.org/x/vuln/cmd/govulncheck@v1.1.4 ./...
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...
 
 interop: ## Test against Linux's siw in a guest (Debian 12; root the first time); RUN=regexp selects
 	interop/lab/siwlab build

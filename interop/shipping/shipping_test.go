@@ -101,12 +101,9 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 
 func TestAnotherModuleGetsNoDependencyOfTheTools(t *testing.T) {
 	checkout := begin(t)
-	if err := os.CopyFS(".", os.DirFS(checkout+"/examples/kv")); err != nil {
-		t.Fatal(err)
-	}
-	run(t, "cp", checkout+"/go.mod", checkout+"/go.sum", ".")
+	run(t, "cp", checkout+"/verbs/example_test.go", checkout+"/go.mod", checkout+"/go.sum", ".")
 	run(t, "go", "mod", "edit", "-module=example.test/user", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout)
-	run(t, "go", "test", ".")
+	wantText(t, run(t, "go", "test", "-v", "."), "--- PASS: Example")
 
 	var library []string
 	for name := range strings.FieldsSeq(run(t, "go", "list", module+"/...")) {

@@ -41,9 +41,9 @@ func installUnderWine(t *testing.T, checkout string) []string {
 }
 
 // serve starts a server, and gives its address.
-func serve(t *testing.T, iwarpd []string, scheme string) string {
+func serve(t *testing.T, iwarpd []string) string {
 	t.Helper()
-	server := exec.CommandContext(t.Context(), iwarpd[0], slices.Concat(iwarpd[1:], []string{"serve", "--listen", scheme + "127.0.0.1:0"})...)
+	server := exec.CommandContext(t.Context(), iwarpd[0], slices.Concat(iwarpd[1:], []string{"serve", "--listen", "127.0.0.1:0"})...)
 	out, err := server.StdoutPipe()
 	if err == nil {
 		err = server.Start()
@@ -60,6 +60,7 @@ func serve(t *testing.T, iwarpd []string, scheme string) string {
 	return address
 }
 
+// Only TCP can be tried: Wine 8 refuses an option that Go sets on every UDP socket.
 func TestWindowsTalksToLinux(t *testing.T) {
 	checkout := begin(t)
 	windows, linux := installUnderWine(t, checkout), []string{"./iwarpd"}
@@ -70,15 +71,13 @@ func TestWindowsTalksToLinux(t *testing.T) {
 		return run(t, iwarpd[0], slices.Concat(iwarpd[1:], args)...)
 	}
 	for role, ends := range map[string][2][]string{"client": {windows, linux}, "server": {linux, windows}} {
-		for _, scheme := range []string{"tcp://", "sctp+udp://"} {
-			t.Run(role+"/"+strings.TrimSuffix(scheme, "://"), func(t *testing.T) {
-				client, address := ends[0], serve(t, ends[1], scheme)
-				wantText(t, on(t, client, "ping", address, "--count", "10", "--size", "60000", "--json"), `"verified": 10`)
-				for _, op := range []string{"send", "write", "read"} {
-					on(t, client, "bench", address, "--op", op, "--size", "300001", "--depth", "4", "--verify", "--wait", "event", "--duration", "50ms")
-				}
-			})
-		}
+		t.Run(role, func(t *testing.T) {
+			client, address := ends[0], serve(t, ends[1])
+			wantText(t, on(t, client, "ping", address, "--count", "10", "--size", "60000", "--json"), `"verified": 10`)
+			for _, op := range []string{"send", "write", "read"} {
+				on(t, client, "bench", address, "--op", op, "--size", "300001", "--depth", "4", "--verify", "--wait", "event", "--duration", "50ms")
+			}
+		})
 	}
 	t.Run("alone", func(t *testing.T) {
 		wantText(t, on(t, windows, "demo", "--pcap", "demo.pcapng"), "Read Response")
