@@ -23,12 +23,12 @@ var (
 	// controlWord is the first two or all four bytes of a Terminate, as one number.
 	controlWord = regexp.MustCompile(`(?i)^(?:term(?:inate)?[\s:]*)?0x([0-9a-f])([0-9a-f])([0-9a-f]{2})(?:[0-9a-f]{4})?$`)
 
-	labelledCode = regexp.MustCompile(`(?i)\blayer` + equals + layerWord + `\W+(?:e|err(?:or)?[ _]?)?type` + equals + number +
+	labelledCode = regexp.MustCompile(`layer` + equals + layerWord + `\W+(?:e|err(?:or)?[ _]?)?type` + equals + number +
 		`\W+(?:e|err(?:or)?[ _]?)?code` + equals + number + `\b`)
 	// Without the word before it, such a code would be taken from every date.
-	quotedCode = regexp.MustCompile(`(?i)\bterminate.*?\b(\d)/(\d)/(\d{1,3})\b`)
+	quotedCode = regexp.MustCompile(`terminate.*?\b(\d)/(\d)/(\d{1,3})\b`)
 
-	wiresharkCode = regexp.MustCompile(`(?i)Layer: .*\((0x[0-9a-f]+)\)\s+.*Error Types? .*\((0x[0-9a-f]+)\)\s+.*Error Code.*\((0x[0-9a-f]+)\)`)
+	wiresharkCode = regexp.MustCompile(`Layer: .*\((0x[0-9a-f]+)\)\s+.*Error Types? .*\((0x[0-9a-f]+)\)\s+.*Error Code.*\((0x[0-9a-f]+)\)`)
 )
 
 func parseCode(whole string) (rule.Code, bool) {

@@ -22,8 +22,8 @@ var (
 )
 
 const (
-	// maxTokens is far more than any tool puts in a row, and bounds the search for its text column.
-	maxTokens = 128
+	// maxTokens is more than any tool puts in a row, and bounds the search for its text column.
+	maxTokens = 300
 	// wordDumpDigits is the length of an offset of plain hexdump and od.
 	wordDumpDigits = 7
 )
@@ -54,8 +54,8 @@ func parseDump(pasted string) ([][]byte, error) {
 			continue
 		}
 		b, ok := columns.bytes(m[4])
-		if !ok && rows == nil {
-			continue
+		if !ok && rows == nil && len(b) < controlSize {
+			continue // a sentence that starts with numbers
 		} else if !ok {
 			return nil, fmt.Errorf("line %d is not all bytes in hexadecimal: %.60q", i+1, line)
 		}
@@ -109,7 +109,7 @@ func (c *columns) bytes(rest string) (b []byte, ok bool) {
 		}
 		beside := rest[at[1]:]
 		setOff = strings.HasPrefix(beside, "  ") || strings.HasPrefix(beside, "\t") || width(i+1) > width(0)
-		if allHex && !setOff && !c.hasText {
+		if allHex && !setOff && !c.hasText || len(beside) > 4*maxTokens {
 			continue
 		}
 		// xxd -e has each group reversed, which only the text shows.

@@ -13,21 +13,19 @@ type enum struct {
 	noun string
 	// prefixes has the one of rdma-core first.
 	prefixes []string
-	// numbered finds a number in a line, and labelled what may stand before a name or number.
-	numbered, labelled *regexp.Regexp
+	// name and numbered find a name and a number in a line, and labelled what may stand before one.
+	name, numbered, labelled *regexp.Regexp
 	// values are in the order of their numbers.
 	values []value
 }
 
 type value struct {
 	name string
-	// texts are what rdma-core and the kernel print for it.
+	// texts are what rdma-core and the kernel print for it, in lower case.
 	texts   []string
 	meaning string
 	advice
 }
-
-var word = regexp.MustCompile(`\w+`)
 
 func (e *enum) explain(number int) Explanation {
 	v := &e.values[number]
@@ -73,19 +71,15 @@ func (e *enum) named(whole string) []Explanation {
 	})...)
 }
 
-// in prefers a name to a text, and that to a number.
+// in takes a line in lower case. It prefers a name to a text, and that to a number.
 func (e *enum) in(line string) (found []Explanation) {
-	for _, w := range word.FindAllString(strings.ToUpper(line), -1) {
-		if slices.ContainsFunc(e.prefixes, func(prefix string) bool { return strings.HasPrefix(w, prefix) }) {
-			found = append(found, e.named(w)...)
-		}
+	for _, name := range e.name.FindAllString(line, -1) {
+		found = appendNew(found, e.named(name)...)
 	}
-	if line = strings.ToLower(line); found == nil {
+	if found == nil {
 		found = e.find(func(v *value) bool {
 			return slices.ContainsFunc(v.texts, func(t string) bool {
-				// Any log has these; they count only beside a word that points here.
-				common := slices.Contains([]string{"success", "flushed", "bad response", "bind error", "peer gone", "fatal error", "general error", "aborted error", "operation aborted"}, t)
-				return strings.Contains(line, strings.ToLower(t)) && (!common || completionWords.MatchString(line))
+				return strings.Contains(line, t) && (!slices.Contains(commonTexts, t) || completionWords.MatchString(line))
 			})
 		})
 	}

@@ -13,6 +13,7 @@ const (
 // events is enum rdma_cm_event_type.
 var events = enum{
 	kind: Event, noun: "connection event", prefixes: []string{"RDMA_CM_EVENT_"},
+	name:     regexp.MustCompile(`rdma_cm_event_\w+`),
 	numbered: regexp.MustCompile(`(?:(?:\b|_)cma?[ _]event|unexpected event received|^\s*event)[\s:=(]*(0x[0-9a-f]+|\d+)\b`),
 	labelled: regexp.MustCompile(`(?i)^(?:(?:rdma[ _])?cma?[ _])?event[\s:=]+`),
 	values: []value{

@@ -107,8 +107,11 @@ func Text(pasted string) ([]Explanation, error) {
 		return explainBlocks(blocks)
 	}
 	var found []Explanation
-	for line := range strings.Lines(pasted) {
-		found = appendNew(found, inLine(line)...)
+	seen := map[string]bool{}
+	for line := range strings.Lines(strings.ToLower(pasted)) {
+		if !seen[line] {
+			found, seen[line] = appendNew(found, inLine(line)...), true
+		}
 	}
 	if found = appendNew(found, inWiresharkDetails(pasted)...); found == nil {
 		return nil, &UnknownError{whole, text.Near(whole, Names())}
@@ -147,8 +150,8 @@ func byName(whole string) []Explanation {
 	return rulesNamed(whole)
 }
 
-// inLine takes the first reading of a line that finds anything, since one of our own errors also
-// has a code in it, and a status its number.
+// inLine takes a line in lower case. It gives the first reading that finds anything, since one of
+// our own errors also has a code in it, and a status its number.
 func inLine(line string) []Explanation {
 	for _, find := range []func(string) []Explanation{inSiwLine, rulesIn, codesIn, statuses.in, events.in, messagesIn} {
 		if found := find(line); len(found) > 0 {

@@ -73,19 +73,20 @@ func TestTextsAsPeopleHaveThem(t *testing.T) {
 
 func TestRefusalsSayWhy(t *testing.T) {
 	for pasted, want := range map[string]string{
-		" \n":                           "empty",
-		"exit status 1":                 "nothing is known",
-		"16/0/0":                        "nothing is known",
-		"99":                            "nothing is known",
-		"001f414300000":                 "13 hexadecimal digits",
-		"00 1f 4 43 00 0 00":            `"4" has an odd number`,
-		"0000000 0000 0000\n*\n0000100": "may be octal",
-		"de ad be ef de ad":             "these 6 bytes are no MPA frame",
-		"0000  00 1f\n0010  41 43":      "line 2 has the offset 0010",
-		"0000  00 1f\n0002  41 4g":      "line 2 is not all bytes",
-		"00000000  00\n*\n7fffffff":     "limit of 1 MiB",
-		strings.Repeat("x", MaxInput+1): "limit of 1 MiB",
-		strings.Repeat(send, 300):       "more than 200",
+		" \n":                            "empty",
+		"exit status 1":                  "nothing is known",
+		"16/0/0":                         "nothing is known",
+		"99":                             "nothing is known",
+		"001f414300000":                  "13 hexadecimal digits",
+		"00 1f 4 43 00 0 00":             `"4" has an odd number`,
+		"0000000 0000 0000\n*\n0000100":  "may be octal",
+		"0000  00 1f 41 43 0g\n0005  00": "line 1 is not all bytes",
+		"de ad be ef de ad":              "these 6 bytes are no MPA frame",
+		"0000  00 1f\n0010  41 43":       "line 2 has the offset 0010",
+		"0000  00 1f\n0002  41 4g":       "line 2 is not all bytes",
+		"00000000  00\n*\n7fffffff":      "limit of 1 MiB",
+		strings.Repeat("x", MaxInput+1):  "limit of 1 MiB",
+		strings.Repeat(send, 300):        "more than 200",
 		"\xd4\xc3\xb2\xa1\x02\x00\x04\x00" + strings.Repeat("\x00", 16): "iwarpd decode",
 	} {
 		if got := ids(pasted); !strings.HasPrefix(got, "error: ") || !strings.Contains(got, want) {
@@ -144,7 +145,7 @@ func TestNumbersAreThoseOfRDMACore(t *testing.T) {
 			testenv.Missing(t, "rdma-core's headers are not installed: %v", err)
 		}
 		body := regexp.MustCompile(`enum (?:ibv_wc_status|rdma_cm_event_type) \{([^}]*)`).FindSubmatch(header)[1]
-		if theirs, ours := word.FindAllString(string(body), len(e.values)), e.names(); !slices.Equal(theirs, ours) {
+		if theirs, ours := regexp.MustCompile(`\w+`).FindAllString(string(body), len(e.values)), e.names(); !slices.Equal(theirs, ours) {
 			t.Errorf("%s has %q, but we have %q", path, theirs, ours)
 		}
 	}
@@ -162,4 +163,17 @@ func TestAnyTextGivesWordsThatAreSafeToPrint(t *testing.T) {
 			t.Fatalf("got %q and %v", &out, err)
 		}
 	})
+}
+
+func BenchmarkKernelLog(b *testing.B) {
+	var log strings.Builder
+	for i := range 10_000 {
+		fmt.Fprintf(&log, "[%6d.000000] usb 1-1: new high-speed USB device number 2 using xhci_hcd\n", i)
+	}
+	b.SetBytes(int64(log.Len()))
+	for b.Loop() {
+		if _, err := Text(log.String() + "siw: got TERMINATE. layer 1, type 2, code 2"); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

@@ -60,7 +60,6 @@ const noDevice = "rdma-core finds no RDMA device."
 var noDeviceAdvice = because("The machine has no RNIC, and no siw link has been added.", "A container lacks /dev/infiniband.").then("iwarpd run -- PROGRAM   # needs no device")
 
 func messagesIn(line string) []Explanation {
-	line = strings.ToLower(line)
 	for _, m := range messages {
 		if strings.Contains(line, strings.ToLower(m.phrase)) {
 			id := strings.TrimSuffix(m.phrase, " of")

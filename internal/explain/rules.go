@@ -14,9 +14,9 @@ import (
 )
 
 var (
-	ruleID = regexp.MustCompile(`(?i)\b(?:rfc\d{4}/[\d.]+|capture|connection|peer)/[a-z-]+`)
+	ruleID = regexp.MustCompile(`(?:rfc\d{4}/[\d.]+|capture|connection|peer)/[a-z-]+`)
 	// citation ends the text of a [rule.Error].
-	citation = regexp.MustCompile(`\((RFC \d{4} [\d.]+)(?:, Terminate (\d+/\d+/\d+))?\)`)
+	citation = regexp.MustCompile(`\((rfc \d{4} [\d.]+)(?:, terminate (\d+/\d+/\d+))?\)`)
 	section  = regexp.MustCompile(`(?i)^rfc[ -]?(\d{4})(?:[\s,]+(?:§|sec(?:tion|\.)?)?\s*([\d.]+))?$`)
 )
 
@@ -35,7 +35,7 @@ func rulesNamed(whole string) (found []Explanation) {
 func rulesIn(line string) (found []Explanation) {
 	for _, id := range ruleID.FindAllString(line, -1) {
 		// The line of a finding about a Terminate has the code, which says more.
-		if id = strings.ToLower(id); prose.Of(id) != "" && !strings.HasPrefix(id, "connection/") {
+		if prose.Of(id) != "" && !strings.HasPrefix(id, "connection/") {
 			found = append(found, explainRule(id))
 		}
 	}
@@ -44,7 +44,7 @@ func rulesIn(line string) (found []Explanation) {
 		return found
 	}
 	for r := range rule.All() {
-		if r.Section() == m[1] && (m[2] == "" && !r.Terminates || r.Terminates && m[2] == r.Code.String()) {
+		if strings.EqualFold(r.Section(), m[1]) && (m[2] == "" && !r.Terminates || r.Terminates && m[2] == r.Code.String()) {
 			found = append(found, explainRule(r.ID))
 		}
 	}
@@ -56,7 +56,7 @@ func rulesIn(line string) (found []Explanation) {
 		if known := messagesIn(line); known != nil {
 			return known
 		}
-		found[0].Note = "The error cites " + m[1] + ", which has several rules; each is explained."
+		found[0].Note = "The error cites " + strings.ToUpper(m[1]) + ", which has several rules; each is explained."
 	}
 	return found
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/iwarp/iwarp/rule"
 )
 
-var siwTerminate = regexp.MustCompile(`(?i)got\s+TERMINATE\W+layer\s+(\d+)\W+type\s+(\d+)\W+code\s+(\d+)`)
+var siwTerminate = regexp.MustCompile(`got\s+terminate\W+layer\s+(\d+)\W+type\s+(\d+)\W+code\s+(\d+)`)
 
 // siwWarnings has the other lines in which siw tells of a broken rule (Linux 6.12, siw_qp_rx.c).
 var siwWarnings = []struct {
@@ -39,7 +39,6 @@ func inSiwLine(line string) []Explanation {
 			return siwReceived(logged)
 		}
 	}
-	line = strings.ToLower(line)
 	for _, w := range siwWarnings {
 		if strings.Contains(line, w.phrase) {
 			return []Explanation{explainRule(w.rule.ID).noting("siw logs this when its peer has broken the rule.")}

@@ -1,6 +1,9 @@
 package explain
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 const (
 	completionWord = `\b(?:wc|cqe?|completion|ibv?_wc\w*)\b`
@@ -10,12 +13,21 @@ const (
 
 var completionWords = regexp.MustCompile(completionWord + ` .*status`)
 
-func texts(t ...string) []string { return t }
+// commonTexts are in any log, so they count only beside completionWords.
+var commonTexts = texts("success", "flushed", "bad response", "bind error", "peer gone", "fatal error", "general error", "aborted error", "operation aborted")
+
+func texts(all ...string) []string {
+	for i := range all {
+		all[i] = strings.ToLower(all[i])
+	}
+	return all
+}
 
 // statuses is enum ibv_wc_status. Its texts are those of ibv_wc_status_str, of the kernel's
 // ib_wc_status_msg, and of our verbs.Status.
 var statuses = enum{
 	kind: Status, noun: "completion status", prefixes: []string{"IBV_WC_", "IB_WC_"},
+	name:     regexp.MustCompile(`ibv?_wc_\w+`),
 	numbered: regexp.MustCompile(`(?:` + completionWord + `.*status|failed status|^\s*status)[\s:=(]*(0x[0-9a-f]+|\d+)\b`),
 	labelled: regexp.MustCompile(`(?i)^(?:(?:wc|completion)[ .]?status|status|wc)[\s:=]+`),
 	values: []value{
