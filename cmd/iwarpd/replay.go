@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -95,6 +97,10 @@ func (c *replayCommand) configure() error {
 func (c *replayCommand) run(name string) error {
 	if err := c.configure(); err != nil {
 		return err
+	}
+	input, _ := os.Stat(name) // nil is the same as no other file
+	if recording, _ := os.Stat(cmp.Or(c.connect.pcap, os.Getenv(record.Variable))); os.SameFile(input, recording) {
+		return fmt.Errorf("the recording would go to %s, which is the capture to play; give --pcap another file", name)
 	}
 	var scripts []*replay.Script
 	err := readCapture(c.Command, name, true, func(input io.Reader) (err error) {
