@@ -97,3 +97,20 @@ func TestRunWaitsForRpingToComeBack(t *testing.T) {
 		t.Errorf("with rping gone for good: %v", err)
 	}
 }
+
+func TestInitiatorMayFallBackAndNudge(t *testing.T) {
+	t.Parallel()
+	r := own(t, cm.TCP, true, patient)
+	calls := 0
+	m := mutant{
+		greetOut: editFrame(func(frame []byte) {
+			if calls++; calls == 1 {
+				frame[revisionAt] = 1
+			}
+		}),
+		out: when(aSend.and(func(u *unit) bool { return u.MSN == 2 }), func(u *unit) { u.before = []peer.Segment{peer.Write(1, 0, nil)} }),
+	}
+	if result := r.against(t, m, named("rfc6581/9.2/flags-offered")); result.Verdict != Pass || calls != 2 {
+		t.Errorf("after %d calls: %s, %s", calls, result.Verdict, result.Observed)
+	}
+}

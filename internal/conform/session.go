@@ -33,7 +33,9 @@ type session struct {
 	ours, theirs      mpa.Frame
 	accepted, readied bool
 	// silent is set until the peer's first message.
-	silent   bool
+	silent bool
+	// nudging is set while an initiator that has heard nothing may send empty Writes, as we do.
+	nudging  bool
 	writeErr error
 
 	advert   agent.Advert
@@ -77,11 +79,19 @@ func (t *trial) open() *session {
 		}
 		// A caller may have given up while it waited for its turn.
 		s.theirs, err = s.readGreeting(mpa.Request)
-		if outcome := peer.OutcomeOf(err); outcome != peer.Closed && outcome != peer.Reset || time.Now().After(giveUp) {
-			s.checkGreeting(err)
-			s.prepareReply()
+		outcome := peer.OutcomeOf(err)
+		if gone := outcome == peer.Closed || outcome == peer.Reset; gone && time.Now().Before(giveUp) {
+			continue
+		}
+		s.checkGreeting(err)
+		if s.prepareReply(); s.theirs.Terms != nil || t.has&^t.lacks&enhanced == 0 {
 			return s
 		}
+		// RFC 6581 10: after the last case's failed start-up, it may try once more without.
+		s.require(time.Now().Before(giveUp), "it has stopped using RFC 6581")
+		s.ours.Reject = true
+		s.sendGreeting()
+		_ = s.Link.Close(false) // it has had its answer
 	}
 }
 
@@ -232,11 +242,13 @@ func (s *session) settle() {
 // proceed takes an accepted connection as far as a first message that reaches the application.
 func (s *session) proceed() {
 	s.require(s.accepted, "a rejection")
+	s.require(s.hasAgent || s.result.needs&withAgent == 0, "a start-up without the agent's private data")
 	if s.ready(); s.target.Initiator {
+		s.nudging = true
 		s.next(rdmap.OpSend)
-	} else {
-		s.echo()
 	}
+	s.echo()
+	s.nudging = false
 }
 
 // start does the whole start-up.
@@ -247,7 +259,7 @@ func (s *session) start() {
 
 // depth is how many Reads the peer has agreed to serve at once.
 func (s *session) depth() int {
-	if terms := s.theirs.Terms; terms != nil {
+	if terms := s.theirs.Terms; terms != nil && s.ours.Terms != nil {
 		return min(terms.IRD, s.ours.Terms.ORD)
 	}
 	return min(max(int(s.advert.Depth), 1), ourDepth)

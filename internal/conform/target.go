@@ -61,8 +61,11 @@ func Initiator(ctx context.Context, address string) (*Target, net.Addr, error) {
 	}, listener.Addr(), nil
 }
 
-// wished gives the options that let a case run.
-func wished(options cm.Options, wishes need) cm.Options {
+// wished gives the options that let a case run. A profile has a handshake of its own.
+func wished(device *verbs.Device, options cm.Options, wishes need) cm.Options {
+	if device.Profile() != nil {
+		return options
+	}
 	options.Markers = options.Markers || wishes&wantsMarkers != 0
 	options.NoCRC = options.NoCRC || wishes&wantsNoCRC != 0
 	if wishes&offersAnyRTR != 0 {
@@ -76,7 +79,7 @@ func OwnResponder(ctx context.Context, scheme string, device *verbs.Device, opti
 	var listeners []*cm.Listener
 	targets := map[need]*Target{}
 	for _, wishes := range []need{0, wantsMarkers, wantsNoCRC} {
-		listener, err := cm.Listen(ctx, scheme+"://127.0.0.1:0", wished(options, wishes))
+		listener, err := cm.Listen(ctx, scheme+"://127.0.0.1:0", wished(device, options, wishes))
 		if err == nil {
 			listeners = append(listeners, listener)
 			targets[wishes], err = Responder(listener.Addr().String(), 0)
@@ -110,7 +113,7 @@ func OwnInitiator(ctx context.Context, scheme string, device *verbs.Device, opti
 			}
 			defer target.Close()
 			own.start(func(ctx context.Context) {
-				_ = caller.Dial(ctx, device, address.String(), wished(options, wishes)) // the case judges it
+				_ = caller.Dial(ctx, device, address.String(), wished(device, options, wishes)) // the case judges it
 			})
 			return target.connect(ctx, wishes, nil)
 		},

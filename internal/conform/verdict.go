@@ -97,14 +97,25 @@ func (s *session) failOn(e peer.Event, context string) { s.fail("%s %s", s.descr
 func (s *session) event() peer.Event {
 	deadline := time.Now().Add(s.Config.Timeout)
 	for wait := firstNudge; s.silent && s.tcp != nil && !s.target.Initiator && wait < time.Until(deadline); wait *= 2 {
-		if e := s.NextBefore(time.Now().Add(wait)); e.Outcome != peer.Silent {
+		if e := s.eventBefore(time.Now().Add(wait)); e.Outcome != peer.Silent {
 			s.silent = false
 			return e
 		}
 		s.send(peer.Write(1, 0, nil))
 	}
 	s.silent = false
-	return s.NextBefore(deadline)
+	return s.eventBefore(deadline)
+}
+
+func (s *session) eventBefore(deadline time.Time) peer.Event {
+	for {
+		switch e := s.NextBefore(deadline); {
+		case e.Outcome == peer.Terminated && len(e.Message.Payload) < terminateControlSize:
+			return peer.Event{Outcome: peer.Garbled, Err: e.Err}
+		case !s.nudging || e.Outcome != peer.Delivered || e.Message.Op() != rdmap.OpWrite || len(e.Message.Payload) > 0:
+			return e
+		}
+	}
 }
 
 // next requires a message of one kind.
@@ -118,7 +129,7 @@ func (s *session) anyOf(ops ...rdmap.Opcode) peer.Message {
 	return e.Message
 }
 
-func (s *session) briefly() peer.Event { return s.NextBefore(time.Now().Add(quietTime)) }
+func (s *session) briefly() peer.Event { return s.eventBefore(time.Now().Add(quietTime)) }
 
 // quiet requires that nothing comes for a moment.
 func (s *session) quiet(context string) {
