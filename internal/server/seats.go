@@ -28,7 +28,6 @@ type seats struct {
 // watch follows one client's QP. The seats' lock guards it.
 type watch struct {
 	qp        *verbs.QP
-	timer     *time.Timer
 	activity  uint64
 	idleLooks int
 }
@@ -63,32 +62,39 @@ func (s *seats) leave() { <-s.taken }
 func (s *seats) watch(qp *verbs.QP) (stop func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := &watch{qp: qp, activity: qp.Activity()}
-	w.timer = time.AfterFunc(s.idleTimeout/looks, func() { s.look(w) })
+	w := &watch{qp: qp, activity: qp.Activity(), idleLooks: -1} // the first look comes early
 	s.watched[w] = struct{}{}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		w.timer.Stop()
 		delete(s.watched, w)
 	}
 }
 
-func (s *seats) look(w *watch) {
-	activity := w.qp.Activity()
+// patrol looks at all clients in one go, so that an idle one wakes nobody, until ctx ends.
+func (s *seats) patrol(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(s.idleTimeout / looks):
+			s.look()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *seats) look() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, watched := s.watched[w]; !watched {
-		return
+	for w := range s.watched {
+		w.idleLooks++
+		if activity := w.qp.Activity(); activity != w.activity {
+			w.activity, w.idleLooks = activity, 0
+		}
+		if w.idleLooks >= looks {
+			s.evict(w, fmt.Errorf("the client was idle for %v, the server's --idle-timeout", s.idleTimeout))
+		}
 	}
-	if w.idleLooks++; activity != w.activity {
-		w.activity, w.idleLooks = activity, 0
-	}
-	if w.idleLooks < looks {
-		w.timer.Reset(s.idleTimeout / looks)
-		return
-	}
-	s.evict(w, fmt.Errorf("the client was idle for %v, the server's --idle-timeout", s.idleTimeout))
 }
 
 func (s *seats) evictIdlest() bool {

@@ -43,6 +43,7 @@ func wantEnd(t *testing.T, qp *verbs.QP, words string) {
 func TestIdleClientIsEndedAndOneThatOnlyWritesIsNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSeats(2, time.Minute)
+		go s.patrol(t.Context())
 		idle, writing := seat(t, s, 0), seat(t, s, 50*time.Second)
 		time.Sleep(59 * time.Second)
 		wantEnd(t, idle, "")
@@ -56,6 +57,7 @@ func TestIdleClientIsEndedAndOneThatOnlyWritesIsNot(t *testing.T) {
 func TestNewClientTakesTheSeatOfTheIdlest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSeats(3, time.Minute)
+		go s.patrol(t.Context())
 		busy, oldest := seat(t, s, time.Second), seat(t, s, 0)
 		time.Sleep(6 * time.Second)
 		younger := seat(t, s, 0)

@@ -57,6 +57,7 @@ func Serve(ctx context.Context, device *verbs.Device, config Config, listeners .
 		services: newServices(config.MaxMemory),
 		seats:    newSeats(cmp.Or(config.MaxConnections, DefaultMaxConnections), cmp.Or(config.IdleTimeout, DefaultIdleTimeout)),
 	}
+	s.running.Go(func() { s.seats.patrol(ctx) })
 	for _, listener := range listeners {
 		s.running.Go(func() { s.acceptLoop(ctx, listener) })
 	}
