@@ -37,12 +37,12 @@ type details struct {
 }
 
 func newDetails(plans []*plan, room int) details {
-	total, rows, vital := 0, 1, 1
+	total, rows, vital := int64(0), 1, 1
 	for _, p := range plans {
-		total, rows, vital = min(total+p.cost, room+1), rows+p.head+p.tail, vital+len(p.vital)
+		total, rows, vital = total+p.cost, rows+p.head+p.tail, vital+len(p.vital)
 	}
 	d := details{share: math.MaxInt32, vitalShare: math.MaxInt32, kindIndex: map[fieldKind]int{}}
-	if total > room {
+	if total > int64(room) {
 		d.share, d.vitalShare = room/rows, max(room/rows, room/max(vital, 16))
 	}
 	return d

@@ -36,7 +36,7 @@ type outline struct {
 	*follow.Connection
 	rows, messages int
 	// cost is that of all its segments' details.
-	cost int
+	cost int64
 	// payload is each side's data. early counts the segments that came before one sent ahead of
 	// them, as latest, the highest frame of each side so far, shows.
 	payload [2]uint64
@@ -100,7 +100,7 @@ func (s *survey) read(input io.Reader) (err error) {
 
 func (s *survey) segment(segment *follow.Segment) {
 	o := s.of(segment.Conn)
-	o.cost += cost(&segment.Origin, len(segment.Raw))
+	o.cost += int64(cost(&segment.Origin, len(segment.Raw)))
 	if segment.Frame < o.latest[segment.From] {
 		o.early++
 	}
