@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/iwarp/iwarp/internal/inet"
 )
 
 const (
@@ -83,7 +85,7 @@ func appendIPHeader(b []byte, source, destination netip.Addr, protocol byte, siz
 	b = big.AppendUint16(append(b, 4<<4|ipv4HeaderSize/4, 0), uint16(ipv4HeaderSize+size))
 	b = append(big.AppendUint32(b, dontFragment), hopLimit, protocol, 0, 0)
 	b = appendAddresses(b, source, destination)
-	big.PutUint16(b[start+10:], checksum(sum(b[start:])))
+	big.PutUint16(b[start+10:], inet.Checksum(inet.Sum(b[start:])))
 	return b
 }
 
@@ -91,23 +93,4 @@ func appendAddresses(b []byte, source, destination netip.Addr) []byte {
 	b, _ = source.AppendBinary(b) // never fails
 	b, _ = destination.AppendBinary(b)
 	return b
-}
-
-// sum and checksum are the two halves of RFC 1071.
-func sum(b []byte) (total uint64) {
-	for ; len(b) >= 8; b = b[8:] {
-		word := big.Uint64(b)
-		total += word>>32 + word&(1<<32-1)
-	}
-	for i, c := range b {
-		total += uint64(c) << (8 * (1 - i%2))
-	}
-	return total
-}
-
-func checksum(total uint64) uint16 {
-	for total > 0xffff {
-		total = total>>16 + total&0xffff
-	}
-	return ^uint16(total)
 }

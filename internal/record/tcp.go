@@ -3,6 +3,8 @@ package record
 import (
 	"math/rand/v2"
 	"slices"
+
+	"github.com/iwarp/iwarp/internal/inet"
 )
 
 const (
@@ -125,7 +127,7 @@ func (f *tcpFlow) segment(from Role, flags byte, payload []byte) {
 		return append(append(b, options...), payload...)
 	})
 	addresses := appendAddresses(make([]byte, 0, 32), f.route[0].Addr(), f.route[1].Addr())
-	big.PutUint16(segment[16:], checksum(sum(addresses)+protocolTCP+uint64(len(segment))+sum(segment)))
+	big.PutUint16(segment[16:], inet.Checksum(inet.Sum(addresses)+protocolTCP+uint64(len(segment))+inet.Sum(segment)))
 	if half.seq += uint32(len(payload)); flags&(flagSYN|flagFIN) != 0 {
 		half.seq++
 	}
