@@ -157,7 +157,7 @@ func TestFramingIsFoundInMidStream(t *testing.T) {
 		var c synth.Capture
 		conn := c.Connect(format)
 		var stream []byte
-		conn.Segment = func(_ follow.Side, segment []byte) { stream = conn.Encoders[ini].Append(stream, segment) }
+		conn.Segment = gather(conn, &stream)
 		for range 200 {
 			conn.Message(ini, rdmap.OpSend, synth.Pattern(900))
 		}

@@ -1,17 +1,24 @@
 package pcaptests
 
 import (
+	"bytes"
+	"encoding/binary"
+	"io"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/iwarp/iwarp/internal/judge"
+	"github.com/iwarp/iwarp/internal/synth"
 	"github.com/iwarp/iwarp/internal/testenv"
 	"github.com/iwarp/iwarp/rdmap"
+	"github.com/iwarp/iwarp/rule"
 )
 
 func run(t *testing.T, program string, args ...string) string {
@@ -85,5 +92,49 @@ func TestVerdictSurvivesEditcapAndMergecap(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// withOtherBlocks gives frames as pcapng, with a block that is no packet before each.
+func withOtherBlocks(order binary.AppendByteOrder, frames []synth.Frame) (file []byte) {
+	block := func(kind uint32, data []byte, words ...uint32) {
+		data = append(slices.Clone(data), make([]byte, -len(data)&3)...)
+		size := uint32(12 + 4*len(words) + len(data))
+		for _, word := range append([]uint32{kind, size}, words...) {
+			file = order.AppendUint32(file, word)
+		}
+		file = order.AppendUint32(append(file, data...), size)
+	}
+	const section, iface, names, packet, journal, custom, customNoCopy, local = 0x0a0d0d0a, 1, 4, 6, 9, 0xbad, 0x40000bad, 0x80000001
+	block(section, append(order.AppendUint16(order.AppendUint16(nil, 1), 0), bytes.Repeat([]byte{0xff}, 8)...), 0x1a2b3c4d)
+	block(iface, append(order.AppendUint16(nil, 1), make([]byte, 6)...))
+	for i, f := range frames {
+		switch kind := []uint32{custom, names, journal, customNoCopy, local}[i%5]; kind {
+		case names:
+			block(kind, nil, 0)
+		case journal:
+			block(kind, []byte("__REALTIME_TIMESTAMP=1000000\nMESSAGE=hello\n"))
+		default:
+			block(kind, hello, 32473)
+		}
+		block(packet, f.Data, 0, 0, uint32(i), uint32(len(f.Data)), uint32(f.Length))
+	}
+	return file
+}
+
+func TestFramesAreNumberedAsInWireshark(t *testing.T) {
+	var c synth.Capture
+	generators[rule.ReadDepth.ID].make(&c)
+	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+		file, name := withOtherBlocks(order, c.Frames), filepath.Join(t.TempDir(), "blocks")
+		if err := os.WriteFile(name, file, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		want := strings.TrimSpace(run(t, "tshark", "-r", name, "-Y", "iwarp_ddp.msn == 5", "-T", "fields", "-e", "frame.number"))
+		for _, input := range []io.Reader{bytes.NewReader(gzipped(file)), iotest.OneByteReader(bytes.NewReader(file))} {
+			if v, err := judge.Check(input, judge.Options{}); err != nil || len(v.Findings) != 1 || strconv.Itoa(v.Findings[0].Frame) != want {
+				t.Errorf("%v: want frame %s; got %v and\n%s", order, want, err, report(t, name, file))
+			}
+		}
 	}
 }

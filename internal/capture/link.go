@@ -45,12 +45,12 @@ type unwrapper struct {
 }
 
 // frame gives the packet in a frame of which missing bytes were not recorded, or nil.
-func (u *unwrapper) frame(link layers.LinkType, b []byte, missing int) *Packet {
+func (u *unwrapper) frame(number int, link layers.LinkType, b []byte, missing int) *Packet {
 	u.census.Frames++
 	if missing > 0 {
 		u.census.Snapped++
 	}
-	u.depth, u.packet.Frame, u.packet.Missing = 0, u.census.Frames, missing
+	u.depth, u.packet.Frame, u.packet.Missing = 0, number, missing
 	if !u.fromLink(link, b) {
 		return nil
 	}

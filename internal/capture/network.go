@@ -24,6 +24,7 @@ func (u *unwrapper) fromIP(b []byte) bool {
 	if u.depth++; u.depth > maxNesting || len(b) == 0 {
 		return false
 	}
+	u.packet.Checksum = Unchecked
 	switch b[0] >> 4 {
 	case 4:
 		return u.fromIPv4(b)
@@ -45,6 +46,7 @@ func (u *unwrapper) fromIPv4(b []byte) bool {
 	if ip.DecodeFromBytes(b, noFeedback) != nil {
 		return false
 	}
+	u.checkIPv4(ip.Contents)
 	u.limit(b, int(binary.BigEndian.Uint16(b[2:])))
 	if ip.Flags&layers.IPv4MoreFragments != 0 || ip.FragOffset != 0 {
 		if ip = u.fragments.addIPv4(b, u.packet.Frame); ip == nil {
@@ -104,7 +106,7 @@ func (u *unwrapper) fromProtocol(protocol layers.IPProtocol, a addresses, b []by
 	return false
 }
 
-// fromTCP ignores the checksum, which offload leaves unfinished, and faults in the options.
+// fromTCP ignores faults in the options.
 func (u *unwrapper) fromTCP(a addresses, b []byte) bool {
 	tcp, p := &u.tcp, &u.packet
 	_ = tcp.DecodeFromBytes(b, noFeedback)
@@ -113,6 +115,7 @@ func (u *unwrapper) fromTCP(a addresses, b []byte) bool {
 		return false
 	}
 	u.census.TCP++
+	u.checkTCP(a, b)
 	p.Missing -= max(0, header-len(b))
 	p.Seq, p.Ack, p.SYN, p.ACK, p.FIN, p.RST = tcp.Seq, tcp.Ack, tcp.SYN, tcp.ACK, tcp.FIN, tcp.RST
 	p.MSS = 0
@@ -141,6 +144,7 @@ func (u *unwrapper) fromUDP(a addresses, b []byte) bool {
 
 func (u *unwrapper) fromSCTP(transport Transport, a addresses, source, destination uint16, b []byte) bool {
 	u.census.SCTP++
+	u.checkSCTP(b)
 	u.fill(transport, a, source, destination, b)
 	return true
 }

@@ -33,6 +33,8 @@ type Packet struct {
 	// the snap length cut off.
 	Payload []byte
 	Missing int
+	// Checksum covers the IPv4 header as well.
+	Checksum Checksum
 
 	// The rest is for TCP.
 	Seq, Ack           uint32
@@ -43,6 +45,7 @@ type Packet struct {
 
 // Census counts what a file held.
 type Census struct {
+	// Frames counts packets, as capinfos does. Frame numbers take in some other records too.
 	Frames int
 	// TCP, SCTP and RoCE count the packets of each; RoCE includes InfiniBand.
 	TCP, SCTP, RoCE int

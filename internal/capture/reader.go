@@ -118,22 +118,22 @@ func (r *Reader) Next() (*Packet, error) {
 	for {
 		r.meter.sinceFrame = 0
 		data, info, err := r.file.ZeroCopyReadPacketData()
+		frame := r.meter.records.frameAfter(r.unwrap.census.Frames)
 		if err != nil {
-			return nil, r.failure(err, info)
+			return nil, r.failure(frame, err, info)
 		}
 		link := r.link
 		if len(info.AncillaryData) > 0 {
 			link, _ = info.AncillaryData[0].(layers.LinkType)
 		}
-		if p := r.unwrap.frame(link, data, max(0, info.Length-len(data))); p != nil {
+		if p := r.unwrap.frame(frame, link, data, max(0, info.Length-len(data))); p != nil {
 			p.Time = info.Timestamp
 			return p, nil
 		}
 	}
 }
 
-func (r *Reader) failure(err error, info gopacket.CaptureInfo) error {
-	frame := r.unwrap.census.Frames + 1
+func (r *Reader) failure(frame int, err error, info gopacket.CaptureInfo) error {
 	switch {
 	case r.meter.err != nil:
 		return fmt.Errorf("frame %d: %w", frame, r.meter.err)
@@ -156,6 +156,7 @@ type meter struct {
 	limit, total int64
 	sinceFrame   int
 	err          error
+	records      records
 }
 
 func (m *meter) Read(b []byte) (int, error) {
@@ -169,6 +170,7 @@ func (m *meter) Read(b []byte) (int, error) {
 		return 0, m.err
 	}
 	n, err := m.source.Read(b[:min(len(b), MaxFrame/4)])
+	m.records.watch(b[:n])
 	m.total, m.sinceFrame = m.total+int64(n), m.sinceFrame+n
 	return n, err
 }

@@ -74,7 +74,7 @@ func (a *association) takeData(from int, chunk capture.Chunk, packetSize int) {
 	}
 	d.Pieces = []Piece{{d.Frame, d.Time, capture.SCTPHeaderSize + chunk.Offset + header, len(d.Raw), packetSize}}
 	if d.flags&(flagBeginning|flagEnding) != flagBeginning|flagEnding {
-		d = a.join(h, d)
+		d = a.join(h, keyOf(chunk, d), d)
 	}
 	if d != nil && (d.ppid == sctpadapt.PPIDSegment || d.ppid == sctpadapt.PPIDControl || a.indicated()) {
 		d.early = !h.complete()
@@ -82,38 +82,58 @@ func (a *association) takeData(from int, chunk capture.Chunk, packetSize int) {
 	}
 }
 
+// fragmentKey places a fragment. Those of DATA chunks have consecutive TSNs; those of I-DATA
+// chunks may lie between other messages', and are numbered within their own (RFC 8260 2.1).
+type fragmentKey struct {
+	stream         uint16
+	unordered      bool
+	message, index uint32
+}
+
+func keyOf(chunk capture.Chunk, d *dataChunk) fragmentKey {
+	key := fragmentKey{stream: d.stream, unordered: d.flags&flagUnordered != 0}
+	if chunk.Type == chunkData {
+		key.index = d.tsn
+		return key
+	}
+	if key.message = binary.BigEndian.Uint32(chunk.Value[8:]); d.flags&flagBeginning == 0 {
+		key.index = d.ppid // only the first fragment has a PPID in that field
+	}
+	return key
+}
+
 // join takes a fragment, and gives the user message once all are there.
-func (a *association) join(h *sctpHalf, d *dataChunk) *dataChunk {
+func (a *association) join(h *sctpHalf, key fragmentKey, d *dataChunk) *dataChunk {
 	if h.fragments == nil || len(h.fragments) >= maxFragments {
 		for _, stale := range h.fragments {
 			a.account(-stale.cost())
 			h.tsns.lossy = true
 		}
-		h.fragments = map[uint32]*dataChunk{}
+		h.fragments = map[fragmentKey]*dataChunk{}
 	}
-	h.fragments[d.tsn] = d.own()
+	h.fragments[key] = d.own()
 	a.account(d.cost())
-	first, last := d.tsn, d.tsn
+	first, last := key, key
 	for h.fragments[last].flags&flagEnding == 0 {
-		if last++; h.fragments[last] == nil {
+		if last.index++; h.fragments[last] == nil {
 			return nil
 		}
 	}
 	for h.fragments[first].flags&flagBeginning == 0 {
-		if first--; h.fragments[first] == nil {
+		if first.index--; h.fragments[first] == nil {
 			return nil
 		}
 	}
 	whole := *h.fragments[first]
 	whole.Origin = Origin{Frame: d.Frame, Time: d.Time}
-	for tsn := first; tsn != last+1; tsn++ {
-		fragment := h.fragments[tsn]
+	for key = first; key.index != last.index+1; key.index++ {
+		fragment := h.fragments[key]
 		if whole.Whole() {
 			whole.Captured += fragment.Captured
 		}
 		whole.Raw, whole.Pieces = append(whole.Raw, fragment.Raw...), append(whole.Pieces, fragment.Pieces...)
 		a.account(-fragment.cost())
-		delete(h.fragments, tsn)
+		delete(h.fragments, key)
 	}
 	return &whole
 }

@@ -67,6 +67,9 @@ type Half struct {
 	Segments int
 	// Blind tells that the capture may lack segments of this side.
 	Blind bool
+	// Damaged is a frame of this side that had to be used despite a wrong checksum, or 0. What
+	// comes behind it proves nothing.
+	Damaged int
 	// Closed and Reset tell that it has ended its half gracefully, or abruptly.
 	Closed, Reset bool
 }
@@ -133,7 +136,7 @@ type Piece struct {
 // NoticeKind is what a [Notice] is about.
 type NoticeKind uint8
 
-// The kinds. The first five are defects of the capture.
+// The kinds. The first six are defects of the capture.
 const (
 	// MidStream: the side's start-up frame is not in the capture.
 	MidStream NoticeKind = iota
@@ -145,6 +148,8 @@ const (
 	Snapped
 	// Reframed: FPDU boundaries were found again, and how.
 	Reframed
+	// Damaged: a packet has a wrong checksum, and was used for want of another copy.
+	Damaged
 	// Breach: the side broke Rule in a way that shows in no segment or start-up frame.
 	Breach
 	// Closed and Reset: the side ended its half.

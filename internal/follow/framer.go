@@ -38,6 +38,7 @@ type framer struct {
 	framed, snapped bool
 	startupSearch
 	trust
+	damage damage
 
 	// decoder has the format, and its offset is position at plus shift.
 	decoder                           mpa.Decoder
@@ -235,6 +236,9 @@ func (f *framer) emit(fpdu []byte, length int) {
 	if s.Err != nil && !f.crcAgreed && errors.Is(s.Err, rule.CRC) {
 		// The CRCs seen so far may have been a courtesy (RFC 5044 4.4).
 		s.Err, f.decoder.CRC = nil, false
+	}
+	if s.Err == nil && f.decoder.CRC && s.Whole() {
+		f.vouch(len(fpdu))
 	}
 	f.framed = true
 	f.gainTrust(s)

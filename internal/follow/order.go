@@ -13,7 +13,18 @@ func (t *tcpFlow) pass(from int, s *tcpSegment) {
 		return
 	}
 	if old := int(h.next - s.seq); s.end() > h.next {
-		framer.take(s.moment, s.data[min(old, len(s.data)):], int(s.end()-h.next), old)
+		if s.damaged {
+			h.used++
+		}
+		switch data, size := s.data[min(old, len(s.data)):], int(s.end()-h.next); {
+		case !s.damaged:
+			framer.take(s.moment, data, size, old)
+		case h.telling():
+			framer.takeDamaged(s.moment, data, size, old)
+		default: // no data has had a sound checksum, so the first wrong one meant nothing either
+			framer.setDamage(damage{})
+			framer.take(s.moment, data, size, old)
+		}
 		h.next = s.end()
 	}
 	if s.fin && s.end() == h.next {
@@ -30,9 +41,12 @@ func (t *tcpFlow) passFirst(from int) {
 	t.pass(from, s)
 }
 
-// skip gives up on the bytes before a position.
+// skip gives up on the bytes before a position, unless there is a damaged copy of some.
 func (t *tcpFlow) skip(from int, to int64, at moment) {
 	h := &t.halves[from]
+	if t.salvage(from, to) {
+		return
+	}
 	t.session.framers[from].skip(at, to-h.next)
 	h.next = to
 }

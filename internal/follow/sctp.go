@@ -42,7 +42,7 @@ type sctpHalf struct {
 	hasTag, seen bool
 	init         *handshake
 	tsns         tsnSet
-	fragments    map[uint32]*dataChunk
+	fragments    map[fragmentKey]*dataChunk
 }
 
 // handshake is what an INIT or INIT ACK says.
@@ -63,8 +63,10 @@ type association struct {
 	tagKeys  []tagKey
 	// isDDP tells that a session has been opened.
 	isDDP bool
-	held  int
-	last  moment
+	// summed: a packet has had a sound checksum. tookWrong: one before it had not.
+	summed, tookWrong bool
+	held              int
+	last              moment
 	// ending is the first SHUTDOWN or ABORT, and complete tells that a shutdown ran to its end.
 	ending   *ending
 	complete bool
@@ -83,6 +85,12 @@ func (f *Follower) sctpPacket(key flowKey, from int, p *capture.Packet) {
 		key, from = known.key, known.from
 	}
 	a, _ := f.lookup(key).(*association)
+	if !a.checksumAllows(p) {
+		return
+	}
+	if a != nil && a.beganDamaged(p) {
+		a = nil
+	}
 	for chunk := range capture.Chunks(body, p.Missing) {
 		tag := binary.BigEndian.Uint32(header[4:])
 		if a == nil || !a.owns(from, tag, chunk) {
@@ -93,6 +101,7 @@ func (f *Follower) sctpPacket(key flowKey, from int, p *capture.Packet) {
 			a.halves[0].address, a.halves[1].address = key.ends[0], key.ends[1]
 			f.install(key, a)
 		}
+		a.summed, a.tookWrong = a.summed || p.Checksum == capture.Sound, a.tookWrong || p.Checksum == capture.Wrong
 		h := &a.halves[from]
 		h.seen, a.last = true, moment{p.Frame, p.Time}
 		if tag != 0 && !reflectsTag(chunk) && !slices.Contains(a.tagKeys, tagKey(header)) && len(a.tagKeys) < 2 {

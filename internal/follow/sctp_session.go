@@ -44,7 +44,8 @@ func (s *sctpSession) side(end int) Side { return Side(end ^ s.initiator) }
 // opens reports whether a chunk is the first of its sender in a session.
 func opens(d *dataChunk) bool {
 	c, legible, _ := d.control()
-	return legible && c.SSN == 0 && c.Function.Defined()
+	return d.ppid == sctpadapt.PPIDControl && d.Captured >= sctpadapt.SSNSize && binary.BigEndian.Uint16(d.Raw) == 0 &&
+		(!legible || c.Function.Defined())
 }
 
 // sessionOf gives the session that a chunk belongs to, which may be a new one on a used stream.
@@ -52,7 +53,7 @@ func (a *association) sessionOf(from int, d *dataChunk) *sctpSession {
 	old := a.sessions[d.stream]
 	if old != nil {
 		h := &old.halves[from]
-		restarts := opens(d) && h.next > 0 && before(h.firstTSN, d.tsn)
+		restarts := opens(d) && (uint16(h.next) != 0 || h.terminated) && before(h.firstTSN, d.tsn)
 		if !restarts && (!h.terminated || a.halves[from].complete() || before(d.tsn, h.lastTSN)) {
 			return old
 		}

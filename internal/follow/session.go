@@ -41,7 +41,7 @@ func (s *mpaSession) open(initiator int, assumed bool) {
 	for end := range s.framers {
 		f := &s.framers[end]
 		f.side = Side(end ^ initiator)
-		c.Sides[f.side] = Half{Address: s.ends[end], Blind: f.blind, MSS: s.mss[end]}
+		c.Sides[f.side] = Half{Address: s.ends[end], Blind: f.blind, Damaged: f.damage.frame, MSS: s.mss[end]}
 	}
 	s.conn = s.follower.open(c)
 }

@@ -89,8 +89,13 @@ func (f *framer) startupSize(b []byte, at int64) (size int, found bool) {
 	if f.spans.captured(at, mpa.FrameHeaderSize) < mpa.FrameHeaderSize {
 		return 0, false
 	}
-	// Behind plain traffic the key may be a quotation, unless a well-formed frame ends the segment.
-	expected := at == 0 && (!f.blind || f.spans.boundary(at)) || f.session.conn != nil
+	// The key may be a quotation. Behind plain traffic, a well-formed frame must end its segment.
+	// Where the capture may be among FPDUs, it must also start one.
+	c := f.session.conn
+	if f.blind && !f.spans.boundary(at) || c != nil && c.RolesAssumed && Side(kindOf(b)) != f.side {
+		return 0, false
+	}
+	expected := at == 0 || c != nil && !f.blind
 	frame, size, err := mpa.ParseFrame(b, kindOf(b))
 	switch {
 	case err != nil:
@@ -100,7 +105,21 @@ func (f *framer) startupSize(b []byte, at int64) (size int, found bool) {
 	case frame.Terms != nil && f.spans.captured(at, size) < mpa.FrameHeaderSize+llp.TermsSize:
 		return 0, false
 	}
+	if expected && f.blind {
+		marked, bare := opensFPDU(b[size:])
+		expected = marked || bare || len(b) == size
+	}
 	return size, expected || frame.Revision <= 2 && f.spans.boundary(at+int64(size))
+}
+
+// openingSize is enough to tell whether an FPDU starts, with or without a marker before it.
+const openingSize = MarkerSize + LengthSize + 2
+
+func opensFPDU(b []byte) (marked, bare bool) {
+	if len(b) < openingSize {
+		return false, false
+	}
+	return binary.BigEndian.Uint32(b) == 0 && plausibleControl(b[MarkerSize+LengthSize:]), plausibleControl(b[LengthSize:])
 }
 
 func (f *framer) takeStartup(raw []byte, at int64) {
@@ -136,19 +155,17 @@ func (f *framer) takeStartup(raw []byte, at int64) {
 // opening checks how the bytes behind the start-up frame begin. It reports whether they can be
 // decoded now.
 func (f *framer) opening(b []byte, final bool) bool {
-	const enough = MarkerSize + LengthSize + 2
 	c, at := f.session.conn, f.session.last
 	if f.startup() == nil || uint64(f.at)+f.shift != 0 || f.opened {
 		return true
 	}
-	captured := f.spans.captured(f.at, min(len(b), enough))
+	captured := f.spans.captured(f.at, min(len(b), openingSize))
 	early := f.side == Initiator && f.peer.startup() == nil && !f.peer.blind
-	if captured == len(b) && len(b) < enough && !final {
+	if captured == len(b) && len(b) < openingSize && !final {
 		return false
 	}
 	f.opened = true
-	marked := captured == enough && binary.BigEndian.Uint32(b) == 0 && plausibleControl(b[MarkerSize+LengthSize:])
-	bare := captured == enough && plausibleControl(b[LengthSize:])
+	marked, bare := opensFPDU(b[:captured])
 	switch {
 	case early && (marked || bare):
 		c.breach(rule.WaitForReply, f.side, at, "sent an FPDU before it had received the MPA Reply")

@@ -8,9 +8,8 @@ import (
 	"github.com/iwarp/iwarp/internal/capture"
 )
 
-// gopacket's reassembly orders each direction alone, and knows no snap length. Judging needs
-// more: one order for both directions, which the acknowledgements give, and the exact size of
-// whatever is missing.
+// gopacket's reassembly makes no use of acknowledgements. Judging needs them: they give one order
+// for both directions, and tell a packet that the capture lacks from one that will come again.
 
 const (
 	// A segment further than this from a connection's sequence numbers is of another connection.
@@ -29,6 +28,7 @@ type tcpSegment struct {
 	data     []byte
 	missing  int
 	fin      bool
+	damaged  bool
 }
 
 func (s *tcpSegment) end() int64 { return s.seq + int64(len(s.data)+s.missing) }
@@ -42,6 +42,7 @@ type tcpHalf struct {
 	waiting     []*tcpSegment
 	// seen tells that the capture has a packet of this direction.
 	seen, closed bool
+	checksums
 }
 
 func (h *tcpHalf) position(seq uint32) int64 {
@@ -79,6 +80,9 @@ type reset struct {
 
 func (f *Follower) tcpPacket(key flowKey, from int, p *capture.Packet) {
 	t, _ := f.lookup(key).(*tcpFlow)
+	if t != nil && t.setAside(from, p) {
+		return
+	}
 	if t == nil || !t.owns(from, p) {
 		empty := len(p.Payload)+p.Missing == 0
 		if !p.SYN && (empty && t != nil || t != nil && t.earlier != nil && t.earlier[from].known && t.earlier[from].reaches(p.Seq)) {
@@ -125,17 +129,23 @@ func (t *tcpFlow) take(from int, p *capture.Packet) {
 			t.session.client = 1 - from
 		}
 	}
-	s := tcpSegment{moment{p.Frame, p.Time}, h.position(seq), noAck, p.Payload, p.Missing, p.FIN}
+	s := tcpSegment{moment{p.Frame, p.Time}, h.position(seq), noAck, p.Payload, p.Missing, p.FIN, false}
+	if p.Checksum == capture.Sound {
+		h.sound, h.soundData = true, h.soundData || len(p.Payload) > 0
+	}
 	h.seen, t.session.framers[from].seen, t.lastFrame = true, true, p.Frame
 	if p.ACK && !p.RST && peer.reaches(p.Ack) {
 		s.ack = peer.position(p.Ack)
 		peer.acked = max(peer.acked, s.ack)
+		t.salvage(1-from, peer.acked)
+	} else if p.ACK && !p.RST { // the two directions may not be of one connection
+		t.session.framers[1-from].doubt()
 	}
 	// Where the capture begins is known only from an acknowledgement until data comes.
 	if s.seq < 0 && h.next == 0 && !h.hasSYN && !h.closed && len(h.waiting) == 0 && len(s.data) > 1 {
 		t.rewind(from, &s)
 	}
-	switch {
+	switch h.furthest = max(h.furthest, s.end()); {
 	case p.RST:
 		t.noteReset(from, s.moment)
 	case h.closed, s.end() < h.next, !s.fin && (s.end() == h.next || s.end() == s.seq):
@@ -165,6 +175,9 @@ func (t *tcpFlow) rewind(from int, s *tcpSegment) {
 		if w.ack != noAck {
 			w.ack -= s.seq
 		}
+	}
+	for i := range h.aside {
+		h.aside[i].seq -= s.seq
 	}
 	s.seq = 0
 }
@@ -206,6 +219,9 @@ func (t *tcpFlow) finish() {
 		return
 	}
 	t.drain(true)
+	for from := range t.halves {
+		t.salvageRest(from)
+	}
 	for from := range t.halves {
 		// One more than the data may be a FIN that the capture lacks.
 		if h := &t.halves[from]; !h.closed && h.acked > h.next+1 {

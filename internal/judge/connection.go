@@ -55,7 +55,7 @@ func (c *connection) orderDoubt() string {
 
 var defects = map[follow.NoticeKind]Rule{
 	follow.MidStream: midStream, follow.OneDirection: oneDirection, follow.Gap: gap,
-	follow.Snapped: snapLength, follow.Reframed: reframed,
+	follow.Snapped: snapLength, follow.Reframed: reframed, follow.Damaged: checksum,
 }
 
 func (c *connection) notice(n follow.Notice) {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/iwarp/iwarp/internal/capture"
@@ -125,6 +126,10 @@ func (c *connection) report(r Rule, format string, args ...any) {
 	}
 	if c.at.assumed {
 		r.Severity, format = Note, format+"; but that an FPDU starts here is only assumed"
+	}
+	if frame := max(c.Sides[0].Damaged, c.Sides[1].Damaged); frame > 0 && r.Severity == Violation {
+		r.Severity = Warning
+		format += "; but frame " + strconv.Itoa(frame) + " has a wrong checksum, so the capture may not show what was sent"
 	}
 	key := foldKey{r.ID, c.at.side, r.Severity}
 	repeated := c.findings[key]

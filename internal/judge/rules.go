@@ -31,6 +31,7 @@ func define(id string, severity Severity) Rule {
 
 var (
 	cutShort     = define("capture/cut-short", Warning)
+	checksum     = define("capture/checksum", Note)
 	gap          = define("capture/gap", Note)
 	midStream    = define("capture/mid-stream", Note)
 	oneDirection = define("capture/one-direction", Note)

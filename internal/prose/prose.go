@@ -160,6 +160,7 @@ var sentences = map[string]string{
 	"rfc7306/6.3/immediate-delivered":  "Immediate Data uses up one receive, and is delivered in order with the Sends.",
 	"rfc7306/8.2/atomic-target":        "An atomic operation on memory that the peer may not use draws a Terminate, and changes nothing.",
 
+	"capture/checksum":      "Where only a copy with a wrong checksum is in a capture, what follows is no proof, unless CRCs bear the copy out.",
 	"capture/cut-short":     "A capture file ends after a whole frame.",
 	"capture/gap":           "Where packets are missing from a capture, what they held is not judged.",
 	"capture/mid-stream":    "Where a capture lacks the start of a connection, its format is inferred and its negotiation is not judged.",

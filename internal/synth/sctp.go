@@ -80,6 +80,17 @@ func (s *SCTP) Handshake() {
 // Data sends a DATA chunk on stream 1.
 func (s *SCTP) Data(from follow.Side, ppid uint32, flags byte, payload []byte) {
 	s.packet(from, layers.SCTPChunkTypeData, flags, s.tsn[from], [2]uint16{1, 0}, ppid, payload)
+	s.acknowledge(from)
+}
+
+// IData sends an I-DATA chunk (RFC 8260 2.1). word is a first fragment's PPID, or another's number.
+func (s *SCTP) IData(from follow.Side, stream uint16, message, word uint32, flags byte, payload []byte) {
+	const chunkIData = 64
+	s.packet(from, chunkIData, flags, s.tsn[from], [2]uint16{stream, 0}, message, word, payload)
+	s.acknowledge(from)
+}
+
+func (s *SCTP) acknowledge(from follow.Side) {
 	switch sack := [3]uint32{s.tsn[from], 1 << 20, 0}; {
 	case s.Bundle:
 		s.pending[from.Peer()] = appendChunk(nil, byte(layers.SCTPChunkTypeSack), 0, sack)
