@@ -23,7 +23,7 @@ var Transports = []string{cm.TCP, cm.SCTP, cm.SCTPUDP}
 type Settings struct {
 	// Transport is the scheme of every address.
 	Transport string
-	// Options has the settings of MPA and of the port mapper.
+	// Options has the settings of MPA and of the port mapper, and the PeerTimeout.
 	Options cm.Options
 	Profile *profile.Profile
 	// Address is the device's GID, where QPs without a connection manager meet.
@@ -50,7 +50,8 @@ func Parse(getenv func(string) string) (Settings, error) {
 		set  func(string) error
 	}{
 		{"transport", s.setTransport}, {"mpa-rev", s.setRevision}, {"profile", s.setProfile},
-		{"port-mapper", s.setPortMapper}, {"address", s.setAddress}, {"receive-wait", s.setReceiveWait},
+		{"port-mapper", s.setPortMapper}, {"address", s.setAddress},
+		{"receive-wait", duration(&s.ReceiveWait)}, {"peer-timeout", duration(&s.Options.PeerTimeout)},
 		{"crc", onOrOff(&crc)}, {"markers", onOrOff(&s.Options.Markers)},
 		{"confirm", onOrOff(&s.Confirm)}, {"check", onOrOff(&s.Check)}, {"quiet", onOrOff(&s.Quiet)},
 	} {
@@ -123,9 +124,11 @@ func (s *Settings) setAddress(value string) error {
 	return nil
 }
 
-func (s *Settings) setReceiveWait(value string) (err error) {
-	if s.ReceiveWait, err = time.ParseDuration(value); err != nil || s.ReceiveWait < 0 {
-		return errors.New("write a time with its unit, such as 500ms or 2s")
+func duration(setting *time.Duration) func(string) error {
+	return func(value string) (err error) {
+		if *setting, err = time.ParseDuration(value); err != nil || *setting < 0 {
+			return errors.New("write a time with its unit, such as 500ms or 2s")
+		}
+		return nil
 	}
-	return nil
 }

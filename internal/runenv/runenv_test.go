@@ -26,11 +26,11 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	got, err := parse(map[string]string{
 		"IWARP_TRANSPORT": "SCTP+UDP://", "IWARP_MPA_REV": " 1\r", "IWARP_PROFILE": "siw", "IWARP_PORT_MAPPER": "1",
 		"IWARP_ADDRESS": "[::1]", "IWARP_RECEIVE_WAIT": "2s", "IWARP_CRC": "Off", "IWARP_MARKERS": "yes",
-		"IWARP_CHECK": "1", "IWARP_QUIET": "TRUE",
+		"IWARP_PEER_TIMEOUT": "1h", "IWARP_CONFIRM": "on", "IWARP_CHECK": "1", "IWARP_QUIET": "TRUE",
 	})
 	want := Settings{
-		Transport: cm.SCTPUDP, Options: cm.Options{NoCRC: true, Markers: true, Revision: 1, PortMapper: 3935},
-		Profile: profile.SIW(), Address: netip.IPv6Loopback(), ReceiveWait: 2 * time.Second, Check: true, Quiet: true,
+		Transport: cm.SCTPUDP, Options: cm.Options{NoCRC: true, Markers: true, Revision: 1, PortMapper: 3935, PeerTimeout: time.Hour},
+		Profile: profile.SIW(), Address: netip.IPv6Loopback(), ReceiveWait: 2 * time.Second, Confirm: true, Check: true, Quiet: true,
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and %v, want %+v", got, err, want)

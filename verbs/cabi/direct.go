@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -81,6 +82,8 @@ func (qp *queuePair) link() (*directLink, error) {
 		options: qp.port.lend(unix.SO_REUSEPORT, socketOptions{}), ready: make(chan struct{}), rnrTimer: qp.attr.min_rnr_timer,
 	}
 	l.options.Depths, l.options.PortMapper = directDepths, 0
+	// A receiver that is not ready reads nothing, and InfiniBand's sender would go on retrying.
+	l.options.PeerTimeout = cmp.Or(l.options.PeerTimeout, time.Hour)
 	l.retries.Store(retryUnknown)
 	l.peerRetries.Store(retryUnknown)
 	l.setReceiveWait()
@@ -189,10 +192,7 @@ func (l *directLink) loop(ctx context.Context) error {
 		return err
 	}
 	params := llp.Params{Initiator: true, IRD: maxReadDepth, ORD: maxReadDepth}
-	stream, err := mpa.NewStream(socket, mpa.Session{Params: params})
-	if err != nil {
-		return err
-	}
+	stream := mpa.NewStream(socket, mpa.Session{Params: params}, 0)
 	if err = l.qp.Start(stream, params, 0); err != nil {
 		stream.Close(true)
 	}
