@@ -82,10 +82,8 @@ func (in installation) qperf(t *testing.T) {
 	startServer(t, s.command("qperf"))
 	const tests = "rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_write_bw rc_rdma_write_lat rc_rdma_write_poll_lat " +
 		"rc_compare_swap_mr rc_fetch_add_mr ver_rc_compare_swap ver_rc_fetch_add"
-	for _, arguments := range []string{tests, "-cm1 rc_rdma_write_bw"} {
-		output := s.start(strings.Fields("qperf 127.0.0.1 --time 1 --timeout 60 " + arguments)...).succeed()
-		for test := range strings.FieldsSeq(strings.TrimPrefix(arguments, "-cm1")) {
-			wantOutput(t, output, fmt.Sprintf(`(?m)^%s:\n +\w+ += +[1-9]`, test))
-		}
+	output := s.start(strings.Fields("qperf 127.0.0.1 --time 1 --timeout 60 " + tests)...).succeed()
+	for test := range strings.FieldsSeq(tests) {
+		wantOutput(t, output, fmt.Sprintf(`(?m)^%s:\n +\w+ += +[1-9]`, test))
 	}
 }

@@ -3,6 +3,7 @@ package interop
 import (
 	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -41,7 +42,7 @@ func (in installation) checks(t *testing.T) {
 		"a_child_cannot_use_or_hold_the_parents_objects": "made before a fork",
 		"dlopen_keeps_the_callers_search_path":           "never opened",
 	}
-	for name := range strings.FieldsSeq(run(t, program)) {
+	for name := range strings.FieldsSeq(string(must(exec.Command(program).Output()))) {
 		t.Run(name, func(t *testing.T) {
 			wantOutput(t, in.sandbox(t, flags[name]...).start(program, name).succeed(), cmp.Or(prints[name], "^$"))
 		})

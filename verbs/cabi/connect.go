@@ -93,9 +93,12 @@ func (id *identifier) connect(param *connParam) error {
 	options := id.port.lend(unix.SO_REUSEADDR, id.socket)
 	options.Source, options.PrivateData, options.Depths = id.local, privateDataOf(param), depthsOf(param)
 	id.state = idConnecting
-	patient := id.remote == lastServer
+	patience := refusalPatience
+	if id.remote == lastServer {
+		patience = relistenPatience
+	}
 	go func() {
-		conn, err := id.dial(options, patient)
+		conn, err := id.dial(options, patience)
 		control.Lock()
 		defer control.Unlock()
 		id.port.release()
@@ -116,13 +119,15 @@ func (id *identifier) connect(param *connParam) error {
 // lastServer is where the latest connection went.
 var lastServer netip.AddrPort
 
-// dial can be patient with a refusal. Some servers listen anew for each connection, perftest's
-// among them, and count on a client's set-up being as slow as on hardware.
-func (id *identifier) dial(options cm.Options, patient bool) (*cm.Conn, error) {
-	const patience, pause = 2 * time.Second, 10 * time.Millisecond
+// Some servers count on a client's set-up being as slow as on hardware: qperf's tells its port
+// before it listens, and perftest's listens anew for each connection. So a refusal is not final at once.
+const refusalPatience, relistenPatience = 100 * time.Millisecond, 2 * time.Second
+
+func (id *identifier) dial(options cm.Options, patience time.Duration) (*cm.Conn, error) {
+	const pause = 25 * time.Millisecond
 	for start := time.Now(); ; time.Sleep(pause) {
 		conn, err := cm.Dial(id.life, dialable(id.remote), id.qp, options)
-		if !patient || !errors.Is(err, cm.ErrRefused) || time.Since(start) > patience {
+		if !errors.Is(err, cm.ErrRefused) || time.Since(start) > patience {
 			return conn, err
 		}
 	}
@@ -146,7 +151,7 @@ func (id *identifier) failToConnect(err error) {
 		e = id.event(eventRejected, syscall.ECONNREFUSED)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		e = id.event(eventUnreachable, syscall.ETIMEDOUT)
-	case errors.Is(err, cm.ErrNotIWARP):
+	case errors.Is(err, cm.ErrNotIWARP), errno == syscall.ECONNRESET:
 		e = id.event(eventRejected, syscall.ECONNRESET)
 	case errno == syscall.EHOSTUNREACH || errno == syscall.ENETUNREACH:
 		e = id.event(eventUnreachable, errno)
