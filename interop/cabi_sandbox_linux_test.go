@@ -37,7 +37,7 @@ func TestPrograms(t *testing.T) {
 	in := installation(root)
 	for name, test := range map[string]func(*testing.T){
 		"checks": in.checks, "command": in.command, "pairs": in.pairs, "options": in.options,
-		"libfabric": in.libfabricAddress, "conda": in.conda, "qperf": in.qperf, "QEMU": in.qemu, "pyverbs": in.pyverbs,
+		"libfabric": in.libfabricAddress, "conda": in.conda, "qperf": in.qperf, "QEMU": in.qemu, "pyverbs": in.pyverbs, "agent": in.agent,
 	} {
 		t.Run(name, test)
 	}

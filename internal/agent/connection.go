@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -98,6 +99,9 @@ func (c *connection) close() (err error) {
 		err = errors.Join(err, object.Close())
 	}
 	for piece := range slices.Chunk(arena, len(pristine)) {
+		if bytes.HasPrefix(pristine, piece) {
+			continue
+		}
 		for i, b := range piece {
 			if b != pristine[i] {
 				c.ledger.changed++
