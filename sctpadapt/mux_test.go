@@ -236,6 +236,16 @@ func TestSlowLinkGetsTheLastChunksOfAClosedSession(t *testing.T) {
 	})
 }
 
+func TestInitiateThatMeetsAnAbortIsNotRefused(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire, m *Mux, _ <-chan *Session) {
+		accepted(t, w, m).Close(true)
+		w.arrive(1, 0, Initiate)
+		if w.expect(t); m.slots[1] != nil {
+			t.Error("a session began on an association that is being aborted")
+		}
+	})
+}
+
 func TestFailedSendEndsTheAssociation(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire, m *Mux, _ <-chan *Session) {
 		w.refusal = errors.New("out of memory")

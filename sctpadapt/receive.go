@@ -60,6 +60,8 @@ func (m *Mux) take(chunk Chunk) {
 func (m *Mux) route(chunk Chunk) (s *Session, isNew bool) {
 	slot := m.slots[chunk.Stream]
 	switch {
+	case m.aborting: // a Terminate ahead of the ABORT would pass for a refusal
+		return nil, false
 	case int(chunk.Stream) >= m.streams():
 		return nil, false
 	case slot == nil:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/rule"
@@ -17,6 +18,9 @@ var (
 	errNoAssociation = errors.New("the SCTP handshake did not finish")
 	errNoAnswer      = errors.New("no answer to the Session Initiate came: the responder is slow to accept")
 )
+
+// maxRedials is how often a dial starts again after a shared association has ended under it.
+const maxRedials = 8
 
 // associations has the newest association of each device with each address.
 var associations = struct {
@@ -33,6 +37,7 @@ type associationKey struct {
 type sharedAssociation struct {
 	dialled chan struct{}
 	mux     *sctpadapt.Mux // nil if the dial failed
+	joined  atomic.Bool    // by a second dial
 }
 
 // share gives the association for key. If it is new, the caller has to dial it.
@@ -40,6 +45,7 @@ func share(key associationKey) (a *sharedAssociation, isNew bool) {
 	associations.Lock()
 	defer associations.Unlock()
 	if a = associations.byKey[key]; a != nil {
+		a.joined.Store(true)
 		return a, false
 	}
 	a = &sharedAssociation{dialled: make(chan struct{})}
@@ -62,15 +68,15 @@ func (t overSCTP) dial(ctx context.Context, to address, qp *verbs.QP, options *O
 		greeting.Terms = new(policy.Offer())
 	}
 	key := associationKey{qp.PD().Device(), options.Source, to}
-	for retried := false; ; retried = true {
-		session, shared, err := t.initiate(ctx, key, greeting, options)
+	for redials := 0; ; redials++ {
+		session, on, err := t.initiate(ctx, key, greeting, options)
 		if err != nil {
 			return nil, err
 		}
 		answer, err := awaitAnswer(ctx, session, options)
 		switch {
-		case shared && !retried && errors.Is(err, rule.ConnectionLost):
-			continue // the association was ending, or was with a responder that has restarted
+		case on.joined.Load() && redials < maxRedials && errors.Is(err, rule.ConnectionLost):
+			continue // it ended with another QP, or was with a responder that has restarted
 		case err != nil:
 			return nil, err
 		}
@@ -84,14 +90,14 @@ func (t overSCTP) dial(ctx context.Context, to address, qp *verbs.QP, options *O
 }
 
 // initiate asks for a session on the shared association, or else on a new one.
-func (t overSCTP) initiate(ctx context.Context, key associationKey, greeting sctpadapt.Greeting, options *Options) (session *sctpadapt.Session, shared bool, err error) {
+func (t overSCTP) initiate(ctx context.Context, key associationKey, greeting sctpadapt.Greeting, options *Options) (session *sctpadapt.Session, on *sharedAssociation, err error) {
 	limited, cancel := context.WithTimeout(ctx, options.ConnectTimeout)
 	defer cancel()
 	for limited.Err() == nil {
 		a, isNew := share(key)
 		if isNew {
 			if session, err = t.associate(limited, a, key, greeting, options); err == nil || limited.Err() == nil {
-				return session, false, connectError(ctx, err, options)
+				return session, a, connectError(ctx, err, options)
 			}
 			break
 		}
@@ -102,12 +108,12 @@ func (t overSCTP) initiate(ctx context.Context, key associationKey, greeting sct
 		}
 		if a.mux != nil {
 			if session, err = a.mux.Initiate(greeting); !errors.Is(err, sctpadapt.ErrUnavailable) {
-				return session, true, err
+				return session, a, err
 			}
 		}
 		a.forget(key)
 	}
-	return nil, false, timedOut(ctx, "ConnectTimeout", options.ConnectTimeout, errNoAssociation)
+	return nil, nil, timedOut(ctx, "ConnectTimeout", options.ConnectTimeout, errNoAssociation)
 }
 
 // associate dials an association for its first session. It lasts until its last one has ended.
