@@ -188,3 +188,21 @@ func TestInterleavedFragmentsAreJoinedByMessage(t *testing.T) {
 		t.Errorf("%s", report(t, "I-DATA", c.Bytes()))
 	}
 }
+
+func TestAMarkerThatWasCutOffIsNotTakenOnTrust(t *testing.T) {
+	var c synth.Capture
+	conn := c.Connect(mpa.Format{Markers: true})
+	conn.Message(ini, rdmap.OpSend, hello)
+	// The Write has one marker too many, behind the snap length, and so ends later than it should.
+	var stream []byte
+	conn.Segment = gather(conn, &stream)
+	conn.Message(ini, rdmap.OpWrite, synth.Pattern(600))
+	conn.Write(ini, stream[:len(stream)-4])
+	cut := &c.Frames[len(c.Frames)-1]
+	cut.Data, stream = cut.Data[:100], make([]byte, 8)
+	conn.Message(ini, rdmap.OpSend, hello)
+	conn.Write(ini, stream)
+	if v := check(t, c.Bytes()); gist(v) != "1 map[send:2 write:1] []" {
+		t.Errorf("%s", report(t, "cut", c.Bytes()))
+	}
+}

@@ -96,6 +96,11 @@ func holdToFacts(t *testing.T, folder string, facts map[string]fact) {
 
 func TestWhatIsKnownOfSiw(t *testing.T) { holdToFacts(t, "siw", siwFacts) }
 
+// Each of three pings is four Sends, a Read and a Write; one more Write is the ready-to-receive message.
+func TestWhatIsKnownOfKernelSCTP(t *testing.T) {
+	holdToFacts(t, "own", map[string]fact{"sctp-kernel-loss.pcap.gz": {12, 4, 3, "", []string{"over sctp,", "closed by the initiator\nsctp-kernel"}}})
+}
+
 func TestOutsideCaptures(t *testing.T) {
 	needOutside(t)
 	holdToFacts(t, filepath.Join(outside, "siw"), siwFacts)

@@ -49,7 +49,9 @@ func (f *framer) gainTrust(s *Segment) {
 
 func (f *framer) suspect(s *Segment) {
 	faulty := s.Err != nil || len(s.ULPDU) >= 2 && !plausibleControl(s.ULPDU) || s.Length < ddp.TaggedHeaderSize
-	f.shaky = faulty && !f.spans.boundary(f.at+int64(len(s.Raw))) && (s.Err != nil || !s.Format.CRC)
+	// Markers that were cut off may not have been in their places, and then it ends elsewhere.
+	unseen := s.Format.Markers && !s.Whole()
+	f.shaky = (unseen || faulty && (s.Err != nil || !s.Format.CRC)) && !f.spans.boundary(f.at+int64(len(s.Raw)))
 	f.erratic = f.erratic || s.Err != nil && errors.Is(s.Err, rule.MarkerPointer)
 	if len(s.ULPDU) >= ddp.TaggedHeaderSize && s.Header.Tagged {
 		f.stag = s.Header.STag
