@@ -40,8 +40,10 @@ func addSeeds(f *testing.F) {
 			peer.Response(rdmap.ReadRequest{SinkSTag: readSink}, counting(fuzzedSize/2)),
 			p.Untagged(rdmap.OpAtomicResponse, (&rdmap.AtomicResponse{ID: 1}).Append(nil)),
 			p.SendInvalidate(stag, nil), p.Terminate(rule.STagBounds.Code),
+			// Each of these goes one byte too far.
 			peer.Response(rdmap.ReadRequest{SinkSTag: readSink}, counting(fuzzedSize/2+1)),
-			peer.New(nil, 0).Read(rdmap.ReadRequest{SinkSTag: 1, Size: fuzzedSize, SourceSTag: stag, SourceOffset: uint64(region / 3)}),
+			peer.New(nil, 0).Read(rdmap.ReadRequest{SinkSTag: 1, Size: fuzzedSize, SourceSTag: stag, SourceOffset: 1}),
+			peer.Write(stag, 1, counting(fuzzedSize)),
 		}
 		var all []byte
 		for i, message := range messages {

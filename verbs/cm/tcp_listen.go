@@ -42,7 +42,7 @@ func (l *Listener) acceptTCP(listener net.Listener) {
 		socket, err := listener.Accept()
 		switch {
 		case err != nil:
-			for evictOne(crowded) { //nolint:revive // they hold the descriptors that have run out
+			for evictOne(crowded) { // they hold the descriptors that have run out
 			}
 		case l.makeRoom(crowded):
 			l.workers.Go(func() {
