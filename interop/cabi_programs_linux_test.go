@@ -46,7 +46,7 @@ func (in installation) pairs(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := in.sandbox(t)
 			s.env = []string{"DAT_OVERRIDE=" + s.write("dat.conf", datProviders), "DAPL_SCM_NETDEV=lo"}
-			if c.name == "fio send" { // which has no flow control
+			if c.name == "fio send" || c.name == "rstream" { // which count on InfiniBand's retries
 				s.flags = []string{"--receive-wait=1m"}
 			}
 			s.converse(c)

@@ -3,14 +3,51 @@
 #include <rdma/rdma_user_cm.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 #include "front.h"
+
+// The latest event, until its thread comes back for another.
+static struct {
+	atomic_int fd, thread;
+	atomic_long time;
+} latest;
+
+static long milliseconds(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+// rping frees its channel under a thread that loops on it, and survives only if that is waiting.
+// So a close gives a thread that has just taken an event a moment to return.
+void await_reader(int fd)
+{
+	enum { PATIENCE_MS = 100 };
+	for (int thread; (thread = latest.thread) && latest.fd == fd && thread != gettid() && !tgkill(getpid(), thread, 0) &&
+			 milliseconds() - latest.time < PATIENCE_MS;)
+		usleep(200);
+}
+
+static int get_event(int fd, void *command, size_t size)
+{
+	int self = gettid();
+	atomic_compare_exchange_strong(&latest.thread, &(int){self}, 0);
+	int error = NEXT_EVENT(cm_command, fd, command, size, false);
+	if (!error) {
+		latest.fd = fd;
+		latest.time = milliseconds();
+		latest.thread = self;
+	}
+	return error;
+}
 
 static int command(int fd, const void *bytes, size_t size)
 {
 	const struct rdma_ucm_cmd_hdr *header = bytes;
 	if (size >= sizeof *header && header->cmd == RDMA_USER_CM_CMD_GET_EVENT)
-		return NEXT_EVENT(cm_command, fd, (void *)bytes, size, false);
+		return get_event(fd, (void *)bytes, size);
 	return GO(cm_command, fd, (void *)bytes, size, loopback_has_no_device);
 }
 

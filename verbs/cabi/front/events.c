@@ -27,10 +27,23 @@ int open_channel(enum channel kind)
 	return fd;
 }
 
+// The wait is a plain read, so it heeds O_NONBLOCK, SA_RESTART and pthread_cancel. In the kernel,
+// a wait that has begun outlasts the closing of its descriptor.
+int await_event(int fd, bool begun)
+{
+	uint64_t token;
+	bool open = channel_of(fd);
+	int error = !open ? EBADF : read(fd, &token, sizeof token) < 0 ? errno : 0;
+	while (error == EBADF && (begun || open))
+		pause();
+	return error;
+}
+
 // librdmacm closes its channels like any other descriptor.
 OVERRIDE(int, close, int fd)
 {
 	if (channel_of(fd) && own_process()) {
+		await_reader(fd);
 		if (loaded())
 			GO(close_events, fd);
 		channels[fd] = NO_CHANNEL;

@@ -91,17 +91,16 @@ int open_channel(enum channel kind);
 enum channel channel_of(int fd);
 void renew_channels(void);
 
-// NEXT_EVENT waits for a descriptor's next event, and takes it with a call to Go. The wait is a
-// plain read, so it heeds O_NONBLOCK, SA_RESTART and pthread_cancel. Go gives EAGAIN if the event
-// has gone with its object meanwhile.
-#define NEXT_EVENT(name, fd, ...)                                               \
-	({                                                                      \
-		int error_;                                                     \
-		uint64_t token_;                                                \
-		while (!(error_ = read(fd, &token_, sizeof token_) < 0 ? errno : 0) && \
-		       (error_ = GO(name, fd, __VA_ARGS__)) == EAGAIN) {        \
-		}                                                               \
-		error_;                                                         \
+int await_event(int fd, bool begun);
+
+// NEXT_EVENT waits for a descriptor's next event, and takes it with a call to Go. Go gives EAGAIN
+// if the event has gone with its object meanwhile.
+#define NEXT_EVENT(name, descriptor, ...)                                                                  \
+	({                                                                                                 \
+		int fd_ = descriptor, error_ = 0;                                                          \
+		while (!(error_ = await_event(fd_, error_)) && (error_ = GO(name, fd_, __VA_ARGS__)) == EAGAIN) { \
+		}                                                                                          \
+		error_;                                                                                    \
 	})
 
 // These two take a CQ, SRQ or QP, and the name of its counter of acknowledged events.
@@ -109,6 +108,10 @@ void renew_channels(void);
 #define AWAIT_ACKNOWLEDGED(object, counter, n) await_acknowledged(&(object)->mutex, &(object)->cond, &(object)->counter, n)
 void acknowledge(pthread_mutex_t *, pthread_cond_t *, uint32_t *counter, unsigned n);
 void await_acknowledged(pthread_mutex_t *, pthread_cond_t *, const uint32_t *counter, unsigned n);
+
+// cm.c
+
+void await_reader(int fd);
 
 // libfabric.c
 
