@@ -25,11 +25,13 @@ const (
 
 	// ArenaSize is that of the memory which the advert opens to all access.
 	ArenaSize = 256 << 10
-	// OfferStart and OfferSize give the part of the arena that an Offer opens again.
+	// OfferStart is where the part of the arena begins that an Offer opens again.
 	OfferStart = 4096
-	OfferSize  = 4096
-	// Receives is how many the agent keeps posted, each of ReceiveSize bytes.
-	Receives    = 8
+	// OfferSize is the size of that part.
+	OfferSize = 4096
+	// Receives is how many the agent keeps posted.
+	Receives = 8
+	// ReceiveSize is the size of each.
 	ReceiveSize = 64 << 10
 	// MaxCount is how many requests one command can ask for.
 	MaxCount = 64

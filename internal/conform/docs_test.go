@@ -86,3 +86,16 @@ func TestDocsListAndLinkEveryCase(t *testing.T) {
 		}
 	}
 }
+
+func TestDocsExplainEachOfSiwsDeviations(t *testing.T) {
+	explained := map[*Case]bool{}
+	page := string(must(os.ReadFile("../../docs/conformance.md")))
+	for _, name := range regexp.MustCompile("`(rfc\\d+/[^`]+)`").FindAllStringSubmatch(page, -1) {
+		maps.Copy(explained, must(matchingAny(name[1:])))
+	}
+	for c := range must(ReadKnown("../../interop/testdata/siw-deviations.txt")) {
+		if !explained[c] {
+			t.Errorf("docs/conformance.md does not mention %s", c.ID)
+		}
+	}
+}
