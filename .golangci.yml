@@ -43,6 +43,9 @@ linters:
 
   exclusions:
     presets: [std-error-handling] # Close, Flush, printing
+    rules:
+      - linters: [revive]
+        text: should be \w*QPS # QPs are queue pairs
 
   settings:
     nolintlint:
@@ -155,12 +158,13 @@ linters:
           files: ["${base-path}/internal/record/**", "!$test"]
           allow:
             - $gostd
+            - github.com/iwarp/iwarp/internal/inet$
             - golang.org/x/sys/
             - github.com/iwarp/iwarp/mpa$
             - github.com/iwarp/iwarp/sctpadapt$
         helpers:
           list-mode: strict
-          files: ["${base-path}/internal/{buffer,crc32c,engine,ring,socket}/**", "!$test"]
+          files: ["${base-path}/internal/{buffer,crc32c,engine,inet,ring,socket}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/sys/

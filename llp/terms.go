@@ -10,7 +10,7 @@ const (
 	MaxPrivateData = 512
 	// TermsSize is the encoded size of [Terms].
 	TermsSize = 4
-	// Unnegotiated, as IRD or ORD, leaves that depth to the application (RFC 6581 9.1).
+	// Unnegotiated is the IRD or ORD that leaves that depth to the application (RFC 6581 9.1).
 	Unnegotiated = 0x3fff
 )
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -86,6 +87,7 @@ type corrupter struct {
 
 func (c *corrupter) Write(p []byte) (int, error) {
 	if c.at >= 0 && c.at < len(p) {
+		p = slices.Clone(p)
 		p[c.at] ^= 1
 	}
 	c.at -= len(p)

@@ -135,7 +135,8 @@ func (e *endpoint) succeeded(n int, err error) ([]verbs.WC, error) {
 	for i := range n {
 		if e.wcs[i].Err != nil {
 			e.failure = e.wcs[i].Err
-			return e.wcs[:i], nil
+			n = i
+			break
 		}
 	}
 	return e.wcs[:n], err

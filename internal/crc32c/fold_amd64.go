@@ -19,7 +19,9 @@ const (
 var canFold = cpu.X86.HasAVX512F && cpu.X86.HasAVX512VL && cpu.X86.HasAVX512VPCLMULQDQ && cpu.X86.HasSSE42
 
 // multipliers move a lane on by a block, a vector and a lane.
-var multipliers = [3][2]uint64{multiplier(blockSize), multiplier(vectorSize), multiplier(laneSize)} //nolint:unused // read by the assembly
+var multipliers = [3][2]uint64{multiplier(blockSize), multiplier(vectorSize), multiplier(laneSize)}
+
+var _ = multipliers // read by the assembly
 
 // multiplier gives the factors for a lane's two halves. The product of two reflected numbers
 // comes out one bit and, as these have only 32 bits, four bytes further on, which they allow for.
