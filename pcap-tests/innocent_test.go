@@ -12,6 +12,7 @@ import (
 	"github.com/iwarp/iwarp/internal/follow"
 	"github.com/iwarp/iwarp/internal/judge"
 	"github.com/iwarp/iwarp/internal/synth"
+	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -103,6 +104,26 @@ var innocents = map[string]func(*synth.Capture){
 		t.Message(ini, rdmap.OpSend, hello)
 		t.Message(res, rdmap.OpTerminate, slices.Concat([]byte{0x12, 2, 0xc0, 0, 0, 23}, sendSegment[2:20]))
 	}),
+	"payloads that hold a Terminate": overTCP(withCRC, func(t *synth.TCP) {
+		terminate := (&ddp.Header{Last: true, Version: ddp.Version, ULP: rdmap.OpTerminate.Control(), Queue: 2, MSN: 1}).Append(nil)
+		var stream []byte
+		t.PacketSize, t.Segment = 150, gather(t, &stream)
+		for range 5 {
+			t.Message(ini, rdmap.OpSend, slices.Concat(long, long, (&mpa.Encoder{Format: withCRC}).Append(nil, terminate, long[:4]), innerFPDUs[:64], hello))
+		}
+		t.Write(ini, stream)
+	}),
+	"a ready-to-receive message": func(c *synth.Capture) {
+		t := c.TCP()
+		request, reply := synth.Frames(withCRC)
+		for _, terms := range []*llp.Terms{request.Terms, reply.Terms} {
+			terms.PeerToPeer, terms.RTR = true, llp.RTRWrite
+		}
+		t.Handshake()
+		t.Start(request, reply)
+		t.Message(ini, rdmap.OpWrite, nil)
+		shortExchange(&t.Stream)
+	},
 	"ports that are used again": func(c *synth.Capture) {
 		for i := range uint32(2) {
 			t := c.TCP()
@@ -115,6 +136,19 @@ var innocents = map[string]func(*synth.Capture){
 	},
 	"sessions on one stream":       sessions(false, shortExchange),
 	"the same, with SACKs bundled": sessions(true, shortExchange),
+	"sessions that differ": func(c *synth.Capture) {
+		round := 0
+		sessions(true, func(s *synth.Stream) {
+			s.MaxPayload, round = 8, round+1
+			s.Message(ini, []rdmap.Opcode{rdmap.OpSend, rdmap.OpSendSolicited}[round%2], long[:8*round])
+			s.Read(res, long[:4*round])
+		})(c)
+	},
+	"small messages among markers": overTCP(mpa.Format{CRC: true, Markers: true}, func(t *synth.TCP) {
+		for size := range 16 {
+			t.Message(ini, []rdmap.Opcode{rdmap.OpSend, rdmap.OpWrite}[size%2], make([]byte, 60+11*size))
+		}
+	}),
 	"Reads at full depth on SCTP": func(c *synth.Capture) {
 		s := c.SCTP()
 		s.Bundle = true
@@ -204,5 +238,35 @@ func TestAMarkerThatWasCutOffIsNotTakenOnTrust(t *testing.T) {
 	conn.Write(ini, stream)
 	if v := check(t, c.Bytes()); gist(v) != "1 map[send:2 write:1] []" {
 		t.Errorf("%s", report(t, "cut", c.Bytes()))
+	}
+}
+
+// Each of these needs several defects at once, which random trials seldom bring together.
+func TestRareDefectsMakeNoViolation(t *testing.T) {
+	const uncut, differ = 1 << 16, "sessions that differ"
+	for name, c := range map[string]struct {
+		exchange string
+		snap     int
+		frames   []int
+	}{
+		"a field that looks like the only marker":     {"the same, with markers", 238, []int{7, 8, 9, 13, 17, 38}},
+		"the ready-to-receive message is missing":     {"a ready-to-receive message", uncut, []int{3, 4, 9}},
+		"a later session at the next DDP-SSN":         {differ, uncut, []int{5, 16}},
+		"an earlier session at the next DDP-SSN":      {differ, uncut, []int{13, 27, 16}},
+		"a message goes on in a later session":        {differ, uncut, []int{13, 15, 28}},
+		"a straggler of the last session":             {differ, uncut, []int{3, 25, 16, 21, 22, 23, 15, 27, 28}},
+		"a straggler that has waited":                 {differ, uncut, []int{1, 5, 10, 11, 13, 14, 15, 26, 23, 21, 22, 25, 16, 27, 28, 29, 34, 35, 36}},
+		"the last session took a chunk of this one's": {differ, uncut, []int{1, 14, 27, 16, 21, 22, 23, 25, 26, 15, 28}},
+	} {
+		var clean synth.Capture
+		innocents[c.exchange](&clean)
+		var frames []synth.Frame
+		for _, number := range c.frames {
+			f := clean.Frames[number-1]
+			frames = append(frames, synth.Frame{Data: f.Data[:min(len(f.Data), c.snap)], Length: f.Length})
+		}
+		if check(t, ethernet(frames)).Count(judge.Violation) > 0 {
+			t.Errorf("%s", report(t, name, ethernet(frames)))
+		}
 	}
 }

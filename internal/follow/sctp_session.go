@@ -37,6 +37,9 @@ type sessionHalf struct {
 	// began: a chunk has been taken. firstTSN is that of position 0, and lastTSN the latest passed on.
 	began, snapped, terminated bool
 	firstTSN, lastTSN          uint32
+	// highestTSN is that of all chunks taken on the stream, and floor that of earlier sessions'.
+	highestTSN, floor    uint32
+	hasHighest, hasFloor bool
 }
 
 func (s *sctpSession) side(end int) Side { return Side(end ^ s.initiator) }
@@ -62,6 +65,10 @@ func (a *association) sessionOf(from int, d *dataChunk) *sctpSession {
 		a.account(sessionCost)
 	}
 	s := &sctpSession{association: a, stream: d.stream, reused: old != nil}
+	for end := 0; old != nil && end < len(s.halves); end++ {
+		last := &old.halves[end]
+		s.halves[end] = sessionHalf{highestTSN: last.highestTSN, floor: last.highestTSN, hasHighest: last.hasHighest, hasFloor: last.hasHighest}
+	}
 	if a.sessions[d.stream] = s; old != nil && !a.halves[from].tsns.confirmed(old.halves[from].lastTSN) {
 		s.suspect(rule.StreamReuse, from, d, "began a session while chunks of the stream's last one were unacknowledged")
 	}
@@ -76,6 +83,9 @@ func (s *sctpSession) take(from int, d *dataChunk) {
 	ssn := binary.BigEndian.Uint16(d.Raw)
 	if !h.began && a.halves[from].init == nil && !opens(d) {
 		h.next = uint64(ssn) + 1<<16 // somewhere in the middle
+	}
+	if !h.hasHighest || before(h.highestTSN, d.tsn) {
+		h.highestTSN, h.hasHighest = d.tsn, true
 	}
 	h.began, s.muddled = true, s.muddled || d.early
 	switch position, ahead := sctpadapt.Position(ssn, h.next); {
@@ -180,7 +190,9 @@ func (s *sctpSession) pass(from int, d *dataChunk) {
 	}
 	// Behind missing chunks, a later session may have come to the same DDP-SSN.
 	skips := d.early && s.association.halves[from].tsns.lacksBetween(h.lastTSN, d.tsn)
-	if h.next > 0 && (skips || before(d.tsn, h.lastTSN)) {
+	// So may an earlier one, if that has taken chunks that were sent after the last.
+	mixed := h.hasFloor && before(h.lastTSN, h.floor)
+	if h.next > 0 && (skips || mixed || before(d.tsn, h.lastTSN)) {
 		c.lose(side)
 	}
 	if h.lastTSN = d.tsn; h.next == 0 {
