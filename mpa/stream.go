@@ -18,7 +18,7 @@ type Stream struct {
 	peerTimeout time.Duration
 
 	decoder Decoder
-	input   *buffer.Slab // the start of an FPDU, or nil
+	input   buffer.Input // the start of an FPDU
 	seq     uint64
 	deaf    bool // an error was reported, so input is discarded (RFC 5044 8)
 
@@ -57,7 +57,7 @@ func (s *Stream) CloseWrite() error { return s.lost(s.conn.CloseWrite()) }
 // Close closes the socket, with a reset if abort is set.
 func (s *Stream) Close(abort bool) {
 	s.conn.Close(abort)
-	buffer.Drop(&s.input)
+	s.input.Reset()
 	s.batch.reset()
 }
 

@@ -4,32 +4,25 @@ import (
 	"errors"
 	"io"
 
-	"github.com/iwarp/iwarp/internal/buffer"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/rule"
 )
 
 // Receive reads the socket once and passes sink each FPDU that is then whole and verified.
 func (s *Stream) Receive(sink llp.Sink) (int, error) {
-	var held []byte
-	if s.input != nil {
-		held = s.input.Bytes
-	}
-	// The large buffer is only for this call, or each peer that stops inside an FPDU would hold one.
-	space := buffer.Get()
-	n, err := s.conn.Read(space.Bytes[len(held):buffer.Size])
+	n, err := s.conn.Read(s.input.Room())
 	switch {
 	case err != nil:
-		err = s.endOfInput(err, len(held))
+		err = s.endOfInput(err, s.input.Len())
 	case n > 0 && !s.deaf:
 		var rest []byte
-		rest, err = s.deliver(append(space.Bytes, held...)[:len(held)+n], sink)
-		buffer.Drop(&s.input)
-		s.input = buffer.Keep(0, rest)
+		rest, err = s.deliver(s.input.Grow(n), sink)
+		s.input.Retain(rest)
 	}
-	buffer.Release(&space)
 	if s.deaf = s.deaf || err != nil; s.deaf {
-		buffer.Drop(&s.input)
+		s.input.Reset()
+	} else {
+		s.input.Rest()
 	}
 	return n, err
 }
