@@ -85,6 +85,12 @@ func (in installation) command(t *testing.T) {
 	}
 	wantOutput(t, s.start(s.iwarpd, "--version").succeed(), "is linked statically, so it cannot open the device")
 
+	// Python has not linked libibverbs, and so gets it only from dlopen.
+	wantOutput(t, s.start("/usr/bin/python3", "-c", `import ctypes as c
+n = c.c_int()
+c.CDLL("libibverbs.so").ibv_get_device_list(c.byref(n))
+print(n.value, "device")`).succeed(), "^1 device\n$")
+
 	s.env = []string{"LD_PRELOAD=" + filepath.Join(string(in), "lib", "iwarp", "libiwarp.so")}
 	wantOutput(t, startCommand(t, s.plain("ibv_devinfo")).succeed(), "PORT_ACTIVE")
 }
@@ -109,6 +115,12 @@ func (in installation) options(t *testing.T) {
 			wantOutput(t, string(must(os.ReadFile(filepath.Join(s.folder, "run.pcapng")))), "rdma-ping-2")
 		})
 	}
+	t.Run("standard MPA without a connection manager", func(t *testing.T) {
+		s := in.sandbox(t)
+		server, client := rcPingpong.commands("127.0.0.1")
+		holdConversation(t, rcPingpong, s.command(server...), s.command(append([]string{"env", "IWARP_PCAP=direct.pcapng"}, client...)...))
+		wantOutput(t, startCommand(t, s.plain(s.iwarpd, "check", "--json", "direct.pcapng")).succeed(), `"send": 400\b`)
+	})
 	for _, c := range []conversation{rpingPair, rcPingpong} {
 		t.Run(c.name+" over SCTP", func(t *testing.T) { in.sandbox(t, "--transport=sctp+udp").converse(c) })
 	}
