@@ -1,16 +1,24 @@
 // Package inet has the Internet checksum (RFC 1071), for those who write packets and those who read them.
 package inet
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // Sum adds up b. Sums may be added to each other, if all but the last are of an even length.
 func Sum(b []byte) (total uint64) {
-	const low = 1<<32 - 1
+	// The sum is the same in either byte order, but for a swap at the end (RFC 1071 2).
+	var wide, carry uint64
 	for ; len(b) >= 32; b = b[32:] {
-		w, x := binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])
-		y, z := binary.BigEndian.Uint64(b[16:]), binary.BigEndian.Uint64(b[24:])
-		total += w>>32 + w&low + x>>32 + x&low + y>>32 + y&low + z>>32 + z&low
+		wide, carry = bits.Add64(wide, binary.LittleEndian.Uint64(b), 0)
+		wide, carry = bits.Add64(wide, binary.LittleEndian.Uint64(b[8:]), carry)
+		wide, carry = bits.Add64(wide, binary.LittleEndian.Uint64(b[16:]), carry)
+		wide, carry = bits.Add64(wide, binary.LittleEndian.Uint64(b[24:]), carry)
+		total += carry << 8
 	}
+	wide = bits.ReverseBytes64(wide)
+	total += wide>>32 + wide&(1<<32-1)
 	for ; len(b) >= 4; b = b[4:] {
 		total += uint64(binary.BigEndian.Uint32(b))
 	}
