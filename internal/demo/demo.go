@@ -77,16 +77,7 @@ type Packet struct {
 
 // Play plays the scene between two devices, over loopback. After a failure the story has what was
 // played so far.
-func (scene *Scene) Play(ctx context.Context, client, server *verbs.Device, options cm.Options) (story *Story, err error) {
-	for range maxTakes {
-		if story, err = scene.take(ctx, client, server, options); !errors.Is(err, errThrottled) {
-			break
-		}
-	}
-	return story, err
-}
-
-func (scene *Scene) take(ctx context.Context, client, server *verbs.Device, options cm.Options) (*Story, error) {
+func (scene *Scene) Play(ctx context.Context, client, server *verbs.Device, options cm.Options) (*Story, error) {
 	var capture bytes.Buffer
 	s := &stage{client: actor{side: Client}, server: actor{side: Server}, options: options, recorder: record.New(&capture)}
 	story := &Story{Scene: scene.Name, introduction: scene.introduction}

@@ -15,18 +15,13 @@ import (
 )
 
 // The Write has four segments. The second has the word lost, the third the byte at earlyAt, and
-// the fourth the word end.
+// the fourth the word end. With their headers they fit [udpsctp.MinLoopbackWindow], so the later
+// ones leave however often the lost one times out.
 const (
 	reorderedSize   = 4000
 	lostAt, earlyAt = 1500, 3000
 	lost, end       = "lost on the way", "the very end"
 )
-
-// On a busy machine, a timeout can close SCTP's congestion window before the later segments have
-// left. They then wait for the lost one, so there is nothing to show, and the scene starts again.
-const maxLosses, maxTakes = 3, 10
-
-var errThrottled = errors.New("SCTP sent nothing behind the lost segment")
 
 // detour is a network that loses one segment, and each repeat of it, until it is mended. It
 // records the datagrams that get through.
@@ -37,7 +32,6 @@ type detour struct {
 	client, server netip.AddrPort
 
 	mended, endPassed atomic.Bool
-	losses            atomic.Int32
 }
 
 func (d *detour) drop(datagram []byte, toServer bool) bool {
@@ -45,9 +39,6 @@ func (d *detour) drop(datagram []byte, toServer bool) bool {
 	case !toServer:
 		d.recorder.Datagram(d.server, d.client, datagram)
 	case !d.mended.Load() && bytes.Contains(datagram, []byte(lost)):
-		if d.losses.Add(1) == maxLosses && !d.endPassed.Load() {
-			d.mended.Store(true)
-		}
 		return true
 	default:
 		d.recorder.Datagram(d.client, d.server, datagram)
@@ -109,10 +100,8 @@ func (s *stage) writeOutOfOrder(ctx context.Context) error {
 	s.show(&s.client)
 	memory := server.region.Bytes()
 	d := s.detour
-	if err := server.await(ctx, func() bool { return d.mended.Load() || d.endPassed.Load() && filled(memory, earlyAt) }); err != nil {
+	if err := server.await(ctx, func() bool { return d.endPassed.Load() && filled(memory, earlyAt) }); err != nil {
 		return err
-	} else if d.mended.Load() {
-		return errThrottled
 	}
 	state := func(offset int) string {
 		return map[bool]string{true: "in place", false: "missing"}[filled(memory, offset)]

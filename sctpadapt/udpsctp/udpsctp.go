@@ -47,6 +47,9 @@ const (
 	// The bounds of the retransmission timeout, in milliseconds. The greatest also cuts the
 	// library's first timeout, of a second.
 	minRTO, maxRTO, maxLoopbackRTO = 100.0, 2000.0, 200.0
+	// MinLoopbackWindow is the least congestion window on loopback, where a timeout tells
+	// of a busy host, not of a full link.
+	MinLoopbackWindow = 4380
 )
 
 // Config tunes associations. The zero value gives the defaults.
@@ -92,9 +95,9 @@ func (c Config) mtu(peer netip.Addr) int {
 
 // LibraryOptions are the settings that the library runs with, for measuring it alone.
 func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.ClientOption, server []sctp.ServerOption) {
-	longest := maxRTO
+	longest, minWindow := maxRTO, uint32(0)
 	if loopback {
-		longest = maxLoopbackRTO
+		longest, minWindow = maxLoopbackRTO, MinLoopbackWindow
 	}
 	for _, option := range []sctp.AssociationOption{
 		sctp.WithNetConn(conn),
@@ -105,6 +108,7 @@ func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.Client
 		sctp.WithMaxMessageSize(SendWindow),
 		sctp.WithRTOMin(minRTO),
 		sctp.WithRTOMax(longest),
+		sctp.WithMinCwnd(minWindow),
 		sctp.WithRACKOptions(sctp.WithRackWCDelAck(10 * time.Millisecond)),
 	} {
 		client, server = append(client, option), append(server, option)

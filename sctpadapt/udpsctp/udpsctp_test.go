@@ -289,6 +289,28 @@ func TestChunksBehindAMissingOneAreBounded(t *testing.T) {
 	}
 }
 
+func TestTimeoutOnLoopbackLeavesAWindow(t *testing.T) {
+	s := newStranger(t, Config{MTU: DefaultMTU})
+	first := s.associate().tsn()
+	send := func(size int) {
+		if err := s.association.Send(sctpadapt.Chunk{Payload: make([]byte, size)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	send(4)
+	for range 3 { // the chunk, perhaps a probe, and a repeat after a timeout
+		s.await(typeData)
+	}
+	const chunks = 4
+	for range chunks {
+		send(MinLoopbackWindow/chunks - 4)
+	}
+	for tsn := first; tsn != first+chunks; {
+		_, chunk := s.await(typeData)
+		tsn = be.Uint32(chunk[4:])
+	}
+}
+
 func TestDialEndsWithItsContext(t *testing.T) {
 	silent := must(net.ListenPacket("udp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = silent.Close() })
