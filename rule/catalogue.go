@@ -6,7 +6,6 @@ var (
 	StartupRevision   = define("rfc5044/7.1.1/revision", Must)
 	PrivateDataLength = define("rfc5044/7.1.1/private-data-length", Must)
 	StartupRoles      = define("rfc5044/7.1.2/one-initiator", Must)
-	ConnectionLost    = define("rfc5044/8/connection-lost", Must)
 	ClosedMidway      = fatal("rfc5044/8/closed-midway", LayerLLP, 0, 1)
 	CRC               = fatal("rfc5044/4.4/crc", LayerLLP, 0, 2)
 	MarkerPointer     = fatal("rfc5044/4.3/marker-pointer", LayerLLP, 0, 3)
@@ -25,6 +24,8 @@ var (
 
 // DDP (RFC 5041).
 var (
+	// ConnectionLost is the same over TCP and SCTP.
+	ConnectionLost = define("rfc5041/6.2.2/connection-lost", Must)
 	// SegmentHeader has no code in the RFC; ours is RDMAP's error of one stream.
 	SegmentHeader   = fatal("rfc5041/4.4/header", LayerRDMAP, 2, 7)
 	SegmentOrder    = fatal("rfc5041/3/segment-order", LayerDDP, 0, 0)

@@ -81,7 +81,9 @@ func TestLossOfTheAssociationFlushesAllQPs(t *testing.T) {
 		}
 		link.Association.Abort("enough")
 		for _, server := range servers {
-			wantError(t, server.next().Err, rule.ConnectionLost, "aborted")
+			err := server.next().Err
+			wantError(t, err, rule.ConnectionLost, "aborted")
+			wantError(t, err, rule.ConnectionLost, "association was lost (RFC 5041 6.2.2)")
 		}
 	})
 }

@@ -23,7 +23,8 @@ func newExplainCommand() *cobra.Command {
   a Terminate code        1/2/2, or "layer 1 type 2 code 2"
   a line of a log         from dmesg, rdma-core's tools or iwarpd itself
   a completion status     IBV_WC_WR_FLUSH_ERR, 5, or "remote access error"
-  a connection event      RDMA_CM_EVENT_REJECTED, or "event 8"
+  an event                RDMA_CM_EVENT_REJECTED, "event 8", or IBV_EVENT_QP_FATAL
+  a word                  STag, or FPDU
   a rule                  rfc5044/4.4/crc, or "RFC 5041 7.1"
   bytes in hexadecimal    from Wireshark, tcpdump, xxd or hexdump: a packet, an MPA
                           frame, FPDUs or a DDP segment

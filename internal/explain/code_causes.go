@@ -2,7 +2,9 @@ package explain
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/rule"
 )
 
@@ -38,6 +40,7 @@ const (
 	shortReceive = "The ends disagree on the size of the largest message, as when rping or perftest is given a size at one end only."
 	noExtensions = "Atomics or immediate data went to a peer without RFC 7306, such as Linux's siw. Nothing negotiates them."
 	brokenStack  = "One of the two stacks has a fault: no application can cause this."
+	deviceFault  = "A fault or a reset of the RNIC or its firmware. The kernel log says more."
 	lostFraming  = "The receiver has lost the FPDU boundaries, because the ends disagree on markers or a length field is wrong."
 )
 
@@ -50,7 +53,7 @@ var codeAdvice = []struct {
 		"That end ran out of memory, overflowed a completion queue, or had its device reset.")},
 	{[]string{"0/1/0"}, because(staleSTag, mangledSTag).then(watch("bad-stag"))},
 	{[]string{"1/1/0"}, because(staleSTag, missingRight, mangledSTag,
-		"If a Read Response drew it: the Read's own buffer lacks the remote write right, which iWARP hardware needs and InfiniBand does not.").then(watch("invalidate"))},
+		ifDrawnBy(rdmap.OpReadResponse)+"the Read's own buffer lacks the remote write right, which iWARP hardware needs and InfiniBand does not.").then(watch("invalidate"))},
 	{[]string{"0/1/1", "1/1/1"}, because(pastTheEnd, wrongBase, "The address or the length was passed on in the wrong byte order.")},
 	{[]string{"0/1/2", "0/1/255"}, because(missingRight, "The QP itself does not allow the operation (qp_access_flags).")},
 	{[]string{"0/1/3", "1/1/2"}, because(otherPD, "With several connections, the STag of one was used on another.")},
@@ -64,7 +67,7 @@ var codeAdvice = []struct {
 		"From siw: more Reads were in flight than its IRD (responder_resources) allows.",
 		"An atomic operation named an address that is not a multiple of 8.", "A header had the wrong length.")},
 	{[]string{"1/2/2"}, because(lateReceive, outrun,
-		"If a Read Request drew it: more Reads were in flight than the receiver's IRD (responder_resources) allows.",
+		ifDrawnBy(rdmap.OpReadRequest)+"more Reads were in flight than the receiver's IRD (responder_resources) allows.",
 		"From siw: the Send was longer than the receive, which others report as 1/2/5.").then(watch("no-receive"))},
 	{[]string{"1/2/3"}, because("The receiver had no receive posted, and reports that as a number beyond its queue.",
 		"A message was skipped or repeated, or the first was not numbered 1.").then(conformPeer)},
@@ -89,4 +92,26 @@ func adviceOn(code rule.Code) advice {
 		}
 	}
 	return advice{}
+}
+
+func ifDrawnBy(op rdmap.Opcode) string { return "If a " + op.String() + " drew it: " }
+
+// Causes gives the likely causes of a Terminate. If that encloses the header of the segment at
+// fault, they are only those that fit the segment.
+func Causes(t *rdmap.Terminate) []string {
+	all := adviceOn(t.Code).causes
+	if len(t.DDPHeader) < 2 {
+		return all
+	}
+	const opcodeBits = 0x0f // RFC 5040 4.1
+	fitting := ifDrawnBy(rdmap.Opcode(t.DDPHeader[1] & opcodeBits))
+	var causes []string
+	for _, cause := range all {
+		if rest, fits := strings.CutPrefix(cause, fitting); fits {
+			causes = slices.Insert(causes, 0, strings.ToUpper(rest[:1])+rest[1:])
+		} else if !strings.HasPrefix(cause, ifDrawnBy(rdmap.OpReadRequest)) && !strings.HasPrefix(cause, ifDrawnBy(rdmap.OpReadResponse)) {
+			causes = append(causes, cause)
+		}
+	}
+	return causes
 }

@@ -7,6 +7,7 @@ const (
 	mappedPort    = "The peer's host runs iwpmd, which has moved the RNIC's listener to another TCP port."
 	onlyMulticast = "It belongs to multicast on InfiniBand and RoCE, and does not occur over iWARP."
 	askMapper     = "iwarpd ping ADDR --port-mapper   # asks iwpmd for the port"
+	runInstead    = "iwarpd run -- PROGRAM   # needs no device"
 	tryRevision1  = "iwarpd ping ADDR --mpa-rev 1   # tries the older start-up"
 )
 
@@ -18,9 +19,7 @@ var events = enum{
 	labelled: regexp.MustCompile(`(?i)^(?:(?:rdma[ _])?cma?[ _])?event[\s:=]+`),
 	values: []value{
 		{"ADDR_RESOLVED", nil, "A local RDMA device has been found for the address. Nothing is known of the peer yet; rdma_resolve_route comes next.", advice{}},
-		{"ADDR_ERROR", nil, "No local RDMA device leads to the address.", because(
-			"The route goes through an interface that has no RDMA device; 'rdma link' lists those that do. That includes loopback, unless siw was added to it.",
-			"The next hop does not answer ARP or neighbour discovery.").then("iwarpd run -- PROGRAM   # needs no device")},
+		{"ADDR_ERROR", nil, noRoute, noRouteAdvice},
 		{"ROUTE_RESOLVED", nil, "The path is known. Over iWARP this step sends nothing; rdma_connect comes next.", advice{}},
 		{"ROUTE_ERROR", nil, "No path was found. Over iWARP there is no path to look up, so this points to an InfiniBand or RoCE device.", advice{}},
 		{"CONNECT_REQUEST", nil, "A listener has received an MPA Request. Create a QP, post receives, and then accept or reject.", advice{next: []string{watch("handshake")}}},

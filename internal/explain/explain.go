@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/iwarp/iwarp/internal/annotate"
+	"github.com/iwarp/iwarp/internal/dissect"
 	"github.com/iwarp/iwarp/internal/prose"
 	"github.com/iwarp/iwarp/internal/text"
 )
@@ -33,6 +34,7 @@ const (
 	Rule      Kind = "rule"
 	Message   Kind = "message"
 	Bytes     Kind = "bytes"
+	Term      Kind = "term"
 )
 
 // Explanation is one thing in words.
@@ -147,13 +149,26 @@ func byName(whole string) []Explanation {
 		}
 		return found
 	}
-	return rulesNamed(whole)
+	// A bare number is too seldom one of these.
+	if found := asyncEvents.named(whole); found != nil && strings.ContainsAny(whole, "_ ") {
+		return found
+	}
+	return append(termNamed(whole), rulesNamed(whole)...)
+}
+
+func termNamed(whole string) []Explanation {
+	for _, t := range dissect.Terms {
+		if strings.EqualFold(t.Word, whole) {
+			return []Explanation{{Kind: Term, ID: t.Word, Title: t.Word, Meaning: t.Meaning}}
+		}
+	}
+	return nil
 }
 
 // inLine takes a line in lower case. It gives the first reading that finds anything, since one of
 // our own errors also has a code in it, and a status its number.
 func inLine(line string) []Explanation {
-	for _, find := range []func(string) []Explanation{inSiwLine, rulesIn, codesIn, statuses.in, events.in, messagesIn} {
+	for _, find := range []func(string) []Explanation{inSiwLine, rulesIn, codesIn, statuses.in, asyncEvents.in, events.in, messagesIn} {
 		if found := find(line); len(found) > 0 {
 			return found
 		}
@@ -171,4 +186,6 @@ func appendNew(found []Explanation, more ...Explanation) []Explanation {
 }
 
 // Names lists the statuses, events and rules.
-func Names() []string { return slices.Concat(statuses.names(), events.names(), prose.IDs()) }
+func Names() []string {
+	return slices.Concat(statuses.names(), events.names(), asyncEvents.names(), prose.IDs())
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/iwarp/iwarp/internal/prose"
 	"github.com/iwarp/iwarp/internal/testenv"
+	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/sctpadapt/kernelsctp"
 	"github.com/iwarp/iwarp/verbs"
@@ -55,13 +56,20 @@ func TestTextsAsPeopleHaveThem(t *testing.T) {
 			"cq completion failed status 5", " Failed status 5: wr_id 0 syndrom 0x0", "nvme nvme0: RECV for CQE 0x00000000a1 failed with status WR flushed (5)",
 		},
 		"IBV_WC_RETRY_EXC_ERR RDMA_CM_EVENT_MULTICAST_JOIN": {"12", "0xc"},
-		"IBV_WC_GENERAL_ERR":          {"21", "general error", "completion with status general error"},
-		"RDMA_CM_EVENT_REJECTED":      {"rejected", "event 8", "cma event RDMA_CM_EVENT_REJECTED, error -111", "Unexpected CM event 8"},
-		"rfc5044/4.4/crc":             {"crc", "RFC5044/4.4/CRC", "violation rfc5044/4.4/crc, frame 7", "[1.5] siw: crc error. in: 1, own 2, op 3"},
-		"rfc5040/6.1/read-depth":      {"read_depth", "siw: [QP 3]: IRQ exceeded or null, size 0"},
-		"rfc5044/4.1/padding":         {"RFC 5044 §4.1", "rfc5044, section 4.1"},
-		"No IB devices found":         {"No IB devices found"},
-		"1/2/2 IBV_WC_REM_ACCESS_ERR": {"on 1/2/27 all was a success\nsiw: got TERMINATE. layer 1, type 2, code 2\nfatal error: remote access error"},
+		"IBV_WC_GENERAL_ERR":                {"21", "general error", "completion with status general error"},
+		"RDMA_CM_EVENT_REJECTED":            {"rejected", "event 8", "cma event RDMA_CM_EVENT_REJECTED, error -111", "Unexpected CM event 8"},
+		"CRC rfc5044/4.4/crc":               {"crc"},
+		"STag":                              {"STag", "stag?"},
+		"IBV_EVENT_QP_ACCESS_ERR":           {"IBV_EVENT_QP_ACCESS_ERR", "qp_access_err", "async event 3", "got async event: local access violation work queue error (3)"},
+		"IBV_WC_RETRY_EXC_ERR":              {"NET/IB : Got completion from peer 192.0.2.1<123> with error 12, opcode 0, len 0, vendor err 129"},
+		"Failed to modify QP":               {"Failed to modify QP 2 to RTR\n Unable to Connect the HCA's through the link"},
+		"RLIMIT_MEMLOCK is":                 {"libibverbs: Warning: RLIMIT_MEMLOCK is 32768 bytes."},
+		"rdma_resolve_addr: No such device": {"rdma_resolve_addr: No such device"},
+		"rfc5044/4.4/crc":                   {"RFC5044/4.4/CRC", "violation rfc5044/4.4/crc, frame 7", "[1.5] siw: crc error. in: 1, own 2, op 3"},
+		"rfc5040/6.1/read-depth":            {"read_depth", "siw: [QP 3]: IRQ exceeded or null, size 0"},
+		"rfc5044/4.1/padding":               {"RFC 5044 §4.1", "rfc5044, section 4.1"},
+		"No IB devices found":               {"No IB devices found"},
+		"1/2/2 IBV_WC_REM_ACCESS_ERR":       {"on 1/2/27 all was a success\nsiw: got TERMINATE. layer 1, type 2, code 2\nfatal error: remote access error"},
 	} {
 		for _, pasted := range texts {
 			if got := ids(pasted); got != want {
@@ -108,6 +116,21 @@ func TestEveryDefinedCodeHasCauses(t *testing.T) {
 	}
 }
 
+func TestCausesFitTheSegmentAtFault(t *testing.T) {
+	causes := func(header ...byte) string {
+		return strings.Join(Causes(&rdmap.Terminate{Code: rule.STagValid.Code, DDPHeader: header}), " ")
+	}
+	if got := causes(); !strings.Contains(got, "If a Read Response drew it") {
+		t.Errorf("without a header: %s", got)
+	}
+	if got := causes(0xc1, rdmap.OpWrite.Control()); !strings.HasPrefix(got, staleSTag) || strings.Contains(got, "Read's") {
+		t.Errorf("for a Write: %s", got)
+	}
+	if got := causes(0xc1, rdmap.OpReadResponse.Control()); !strings.HasPrefix(got, "The Read's own buffer") {
+		t.Errorf("for a Read Response: %s", got)
+	}
+}
+
 func TestOurOwnErrors(t *testing.T) {
 	for r := range rule.All() {
 		got := strings.Fields(ids("iwarpd ping: " + r.Errorf("peer did wrong").Error()))
@@ -124,6 +147,7 @@ func TestOurOwnErrors(t *testing.T) {
 		"1/2/5":                            &rule.Error{Code: rule.MessageTooLong.Code, Detail: "too long"},
 		"ReplyTimeout":                     &cm.TimeoutError{Option: "ReplyTimeout", Limit: time.Second, Err: cm.ErrNotIWARP},
 		"the peer rejected the connection": &cm.RejectedError{PrivateData: []byte("no")},
+		"ReadyTimeout":                     rule.ConnectionLost.Errorf("nothing within the ReadyTimeout of 1s"),
 		"no kernel SCTP":                   kernelsctp.ErrUnsupported,
 		"queue is full":                    fmt.Errorf("the send %w", verbs.ErrQueueFull),
 	} {
@@ -139,12 +163,16 @@ func TestOurOwnErrors(t *testing.T) {
 }
 
 func TestNumbersAreThoseOfRDMACore(t *testing.T) {
-	for path, e := range map[string]*enum{"/usr/include/infiniband/verbs.h": &statuses, "/usr/include/rdma/rdma_cma.h": &events} {
+	const verbsHeader, cmHeader = "/usr/include/infiniband/verbs.h", "/usr/include/rdma/rdma_cma.h"
+	for e, source := range map[*enum][2]string{
+		&statuses: {verbsHeader, "ibv_wc_status"}, &asyncEvents: {verbsHeader, "ibv_event_type"}, &events: {cmHeader, "rdma_cm_event_type"},
+	} {
+		path := source[0]
 		header, err := os.ReadFile(path)
 		if err != nil {
 			testenv.Missing(t, "rdma-core's headers are not installed: %v", err)
 		}
-		body := regexp.MustCompile(`enum (?:ibv_wc_status|rdma_cm_event_type) \{([^}]*)`).FindSubmatch(header)[1]
+		body := regexp.MustCompile(`enum ` + source[1] + ` \{([^}]*)`).FindSubmatch(header)[1]
 		if theirs, ours := regexp.MustCompile(`\w+`).FindAllString(string(body), len(e.values)), e.names(); !slices.Equal(theirs, ours) {
 			t.Errorf("%s has %q, but we have %q", path, theirs, ours)
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/iwarp/iwarp/verbs/cm"
 )
 
-// messages has errors that cite no rule: ours, and then rdma-core's. Of those that a line has,
-// the first counts.
+// messages has errors that cite no rule: ours, and then those of rdma-core, perftest and the
+// kernel. Of those that a line has, the first counts.
 var messages = []struct {
 	phrase, meaning string
 	advice
@@ -33,9 +33,8 @@ var messages = []struct {
 	{portmap.ErrNotMapped.Error(), "iwpmd runs on the peer's host, but no RNIC listens on that port.", because("The server has not started, or is a software stack that needs no mapping.")},
 	{portmap.ErrNoAnswer.Error(), "Nothing answered on the port mapper's UDP port.", because("iwpmd does not run there, so ports are not mapped.", "A firewall drops UDP port 3935.")},
 	{"no kernel SCTP", "sctp:// needs the kernel's SCTP, which this system lacks.", because("The sctp module is not loaded.").then("iwarpd serve --listen sctp+udp://:7174   # needs no module")},
-	{verbs.ErrOverflow.Error(), "More completions were waiting than the queue was made for.", because("The CQ is smaller than the queues that share it.", "The application has stopped polling.")},
-	{verbs.ErrQueueFull.Error(), "A work queue has no free slot. A request keeps its slot until its completion, or a later one, has been polled.", because(
-		"No request is signalled, so no slot is ever freed.", "The application posts faster than it polls.")},
+	{verbs.ErrOverflow.Error(), "More completions were waiting than the queue was made for.", overflowAdvice},
+	{verbs.ErrQueueFull.Error(), queueFull, queueFullAdvice},
 	{verbs.ErrBufferChanged.Error(), "A buffer belongs to the RNIC from its posting to its completion. Hardware would send either version, or a wrong CRC.", because("The buffer is reused right after the post. Wait for the completion, or send inline.")},
 	{verbs.ErrRegionInUse.Error(), "A region was closed while a posted request still named it.", because("Teardown is in the wrong order: close the QP first.")},
 	{ddp.ErrRevoked.Error(), "A request's own memory was taken away before it completed.", because("Teardown is in the wrong order: close the QP first.", "The peer or a local request invalidated the region.")},
@@ -53,16 +52,46 @@ var messages = []struct {
 	{"No RDMA devices were detected", noDevice, noDeviceAdvice},
 	{"rdma_create_event_channel: No such", noDevice, noDeviceAdvice},
 	{"Failed to get IB devices list", noDevice, noDeviceAdvice},
+	{"Did not detect devices", noDevice, noDeviceAdvice},
+	{"Unable to find the Infiniband/RoCE device", noDevice, noDeviceAdvice},
+	{"rdma_resolve_addr: No such device", noRoute, noRouteAdvice},
+	{"rdma_bind_addr: No such device", noRoute, noRouteAdvice},
+	{"RLIMIT_MEMLOCK is", notRegistered, notRegisteredAdvice},
+	{"ibv_reg_mr: Cannot allocate memory", notRegistered, notRegisteredAdvice},
+	{"reg_mr failed", notRegistered, notRegisteredAdvice},
+	{"Couldn't allocate MR", notRegistered, notRegisteredAdvice},
+	{"ibv_post_send: Cannot allocate memory", queueFull, queueFullAdvice},
+	{"Failed to modify QP", "A QP could not be moved to its next state by hand.", because(
+		"The program connects its QPs with ibv_modify_qp, but iWARP hardware and siw need rdma_cm. Give perftest -R at both ends.")},
+	{"DISCONNECT EVENT", "rping's connection has ended. After its last ping that is no error.", because(
+		"The peer has finished, or has exited.", "Either end sent a Terminate, as when -S differs between them.").then(checkCapture)},
+	{"TERM received tid", "A Chelsio RNIC received a Terminate. The line does not have its code.", advice{next: []string{checkCapture}}},
+	{"Connect rejected: status -", "The NVMe host's connection was refused (-111) or reset (-104) before the target accepted it.", because(noListener, mappedPort,
+		"The target hung up on the MPA Request.").then(pingPeer, checkCapture)},
 }
 
-const noDevice = "rdma-core finds no RDMA device."
+const (
+	noDevice      = "rdma-core finds no RDMA device."
+	noRoute       = "No local RDMA device leads to the address."
+	notRegistered = "Registered memory is locked into RAM, and a registration fails if that cannot be done."
+	queueFull     = "A work queue has no free slot. A request keeps its slot until its completion, or a later one, has been polled."
+)
 
-var noDeviceAdvice = because("The machine has no RNIC, and no siw link has been added.", "A container lacks /dev/infiniband.").then("iwarpd run -- PROGRAM   # needs no device")
+var (
+	noDeviceAdvice = because("The machine has no RNIC, and no siw link has been added.", "A container lacks /dev/infiniband.").then(runInstead)
+	noRouteAdvice  = because(
+		"The route goes through an interface that has no RDMA device; 'rdma link' lists those that do. That includes loopback, unless siw was added to it.",
+		"The next hop does not answer ARP or neighbour discovery.").then(runInstead)
+	notRegisteredAdvice = because("The limit on locked memory is too low. Raise it with 'ulimit -l', or a container's with --ulimit memlock=-1.",
+		"Remote write access was asked for without IBV_ACCESS_LOCAL_WRITE.")
+	overflowAdvice  = because("The CQ is smaller than the queues that share it.", "The application has stopped polling.")
+	queueFullAdvice = because("No request is signalled, so no slot is ever freed.", "The application posts faster than it polls.")
+)
 
 func messagesIn(line string) []Explanation {
 	for _, m := range messages {
 		if strings.Contains(line, strings.ToLower(m.phrase)) {
-			id := strings.TrimSuffix(m.phrase, " of")
+			id := strings.TrimSuffix(strings.TrimSuffix(m.phrase, " of"), ": status -")
 			return []Explanation{{Kind: Message, ID: id, Title: `The error "` + id + `"`, Meaning: m.meaning, Causes: m.causes, Next: m.next}}
 		}
 	}

@@ -52,10 +52,11 @@ func rulesIn(line string) (found []Explanation) {
 	if code, ok := parseCode(m[2]); ok && len(found) > 1 {
 		return []Explanation{terminate(code)}
 	}
+	// A lost connection has many causes, and its error may name one.
+	if known := messagesIn(line); known != nil && (len(found) > 1 || len(found) == 1 && found[0].ID == rule.ConnectionLost.ID) {
+		return known
+	}
 	if len(found) > 1 {
-		if known := messagesIn(line); known != nil {
-			return known
-		}
 		found[0].Note = "The error cites " + strings.ToUpper(m[1]) + ", which has several rules; each is explained."
 	}
 	return found
@@ -71,6 +72,12 @@ func explainRule(id string) Explanation {
 		if r.Terminates {
 			e.Meaning += fmt.Sprintf(" A breach draws Terminate %v (%s).", r.Code, dissect.Cause(r.Code))
 			e.Causes = causesOf(r)
+		} else if r == rule.ConnectionLost {
+			e.Causes = []string{
+				"The other process was killed, or aborted the connection.",
+				"The peer found an error, and reset the connection without a Terminate. Its own log says more.",
+				"The peer's host or the network is down, or a firewall or NAT has forgotten the connection.",
+			}
 		}
 	}
 	return e

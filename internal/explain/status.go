@@ -28,7 +28,7 @@ func texts(all ...string) []string {
 var statuses = enum{
 	kind: Status, noun: "completion status", prefixes: []string{"IBV_WC_", "IB_WC_"},
 	name:     regexp.MustCompile(`ibv?_wc_\w+`),
-	numbered: regexp.MustCompile(`(?:` + completionWord + `.*status|failed status|^\s*status)[\s:=(]*(0x[0-9a-f]+|\d+)\b`),
+	numbered: regexp.MustCompile(`(?:` + completionWord + `.*(?:status|with error)|failed status|^\s*status)[\s:=(]*(0x[0-9a-f]+|\d+)\b`),
 	labelled: regexp.MustCompile(`(?i)^(?:(?:wc|completion)[ .]?status|status|wc)[\s:=]+`),
 	values: []value{
 		{"SUCCESS", texts("success"), "The request was carried out. For a Send or a Write over iWARP, that means only that the transport " +
@@ -66,7 +66,7 @@ var statuses = enum{
 		{"REM_ABORT_ERR", texts("aborted error", "operation aborted"), "The peer gave up the operation. It is meant for InfiniBand's other services.", advice{}},
 		{"INV_EECN_ERR", texts("invalid EE context number"), onlyInfiniBand, advice{}},
 		{"INV_EEC_STATE_ERR", texts("invalid EE context state"), onlyInfiniBand, advice{}},
-		{"FATAL_ERR", texts("fatal error"), "The device has failed.", because("A fault or a reset of the RNIC or its firmware. The kernel log says more.")},
+		{"FATAL_ERR", texts("fatal error"), "The device has failed.", because(deviceFault)},
 		{"RESP_TIMEOUT_ERR", texts("response timeout error"), "An answer did not come in time. It is meant for InfiniBand's management messages.", advice{}},
 		{"GENERAL_ERR", texts("general error"), "The request failed in a way that has no status of its own.",
 			because("siw gives it to a receive or a Read whose data it could not place or verify, as after a wrong CRC. dmesg says more.").then(checkCapture)},

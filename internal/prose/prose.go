@@ -31,7 +31,6 @@ var sentences = map[string]string{
 	"rfc5044/7.1.2/wait-for-reply":      "The initiator sends no FPDU until it has received the Reply.",
 	"rfc5044/7.1.2/wait-for-request":    "The responder sends its Reply only after it has received the Request.",
 	"rfc5044/8/closed-midway":           "An end closes the TCP connection only between FPDUs.",
-	"rfc5044/8/connection-lost":         "A TCP connection that is reset or times out ends the stream with an error.",
 
 	"rfc6581/5/rtr-first":          "In the peer-to-peer model, the initiator's first message is a ready-to-receive message that the answer named.",
 	"rfc6581/6/enhanced-data":      "An enhanced start-up frame has the four bytes of IRD, ORD and flags.",
@@ -76,6 +75,7 @@ var sentences = map[string]string{
 	"rfc5041/5.3/increasing-offsets":   "A message's segments are sent in the order of their offsets.",
 	"rfc5041/5.3/message-order":        "A message is finished before the next one of its queue, or the next tagged one, begins.",
 	"rfc5041/6.2.1/finish-message":     "An end finishes the message that it has begun before it closes gracefully.",
+	"rfc5041/6.2.2/connection-lost":    "When its TCP connection or SCTP association is lost, a stream ends with an error.",
 	"rfc5041/7.1/message-offset":       "A segment's message offset lies within the receive buffer.",
 	"rfc5041/7.1/msn-range":            "A message's sequence number is that of a posted buffer.",
 	"rfc5041/7.1/no-buffer":            "A receive is posted before the message for it arrives; iWARP does not retry.",

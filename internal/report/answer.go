@@ -89,9 +89,7 @@ func (g *gathering) answer() answer {
 
 func causes(c *follow.Connection) []string {
 	if m := c.Terminate; m != nil && m.Terminate != nil && m.Terminate.Code.Defined() {
-		if found, err := explain.Text(m.Terminate.Code.String()); err == nil {
-			return found[0].Causes
-		}
+		return explain.Causes(m.Terminate)
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+
+	"github.com/iwarp/iwarp/internal/dissect"
 )
 
 //go:embed page
@@ -25,7 +27,7 @@ func (p *Page) Write(w io.Writer) error {
 	style, script := join("page/*.css"), join("page/*.js")+"start();\n"
 	out := bufio.NewWriter(w)
 	err = layout.ExecuteTemplate(out, "page.html", map[string]any{
-		"Page": p, "Tone": p.tone, "Findings": p.findings, "Data": p.data,
+		"Page": p, "Tone": p.tone, "Findings": p.findings, "Data": p.data, "Terms": dissect.Terms,
 		"Style": template.CSS(style), "Script": template.JS(script),
 		"Policy": fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; "+
 			"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'", digest(style), digest(script)),
