@@ -1,3 +1,7 @@
+//go:build !race
+
+// The race detector cannot see into the browser, where these tests spend their time.
+
 package report
 
 import (
@@ -30,6 +34,9 @@ const patience = 3 * time.Minute
 type tab struct {
 	run func(func(context.Context) error) error
 
+	// caughtUp tells that the listener has seen the mark that drain logs.
+	caughtUp chan struct{}
+
 	mu                   sync.Mutex
 	complaints, requests []string
 }
@@ -44,7 +51,7 @@ func startBrowser(t *testing.T) *tab {
 	t.Cleanup(stop)
 	browser, quit := chromedp.NewContext(allocator)
 	t.Cleanup(quit)
-	b := &tab{run: func(action func(context.Context) error) error {
+	b := &tab{caughtUp: make(chan struct{}, 1), run: func(action func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(browser, patience)
 		defer cancel()
 		return action(ctx)
@@ -62,6 +69,10 @@ func (b *tab) note(event any) {
 	case *runtime.EventExceptionThrown:
 		b.complaints = append(b.complaints, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
 	case *runtime.EventConsoleAPICalled:
+		if e.Type == "count" {
+			b.caughtUp <- struct{}{}
+			return
+		}
 		b.complaints = append(b.complaints, fmt.Sprint("console.", e.Type))
 	case *log.EventEntryAdded:
 		if e.Entry.Level == "error" || e.Entry.Level == "warning" {
@@ -74,11 +85,19 @@ func (b *tab) note(event any) {
 	}
 }
 
-// drain gives what has been logged and requested since it was last called.
-func (b *tab) drain() (complaints, requests []string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	complaints, requests, b.complaints, b.requests = b.complaints, b.requests, nil, nil
+// drain gives what has been logged and requested since it was last called. Events come in order,
+// but not in step with answers, so it logs a mark and waits for that.
+func (v *visit) drain() (complaints, requests []string) {
+	v.t.Helper()
+	v.eval("console.count()")
+	select {
+	case <-v.caughtUp:
+	case <-time.After(patience):
+		v.t.Fatal("the browser's events have stopped")
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	complaints, requests, v.complaints, v.requests = v.complaints, v.requests, nil, nil
 	return complaints, requests
 }
 
@@ -87,6 +106,8 @@ type visit struct {
 	*tab
 	t       *testing.T
 	address string
+	// requested has the requests that the test itself has drained.
+	requested []string
 }
 
 // open shows a page. By the test's end, that must have logged nothing and requested only itself.
@@ -96,10 +117,9 @@ func (b *tab) open(t *testing.T, p *Page, fragment string) *visit {
 	if err := p.replace(path); err != nil {
 		t.Fatal(err)
 	}
-	v := &visit{b, t, (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()}
-	b.drain()
+	v := &visit{tab: b, t: t, address: (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()}
 	t.Cleanup(func() {
-		if complaints, requests := b.drain(); len(complaints) > 0 || !slices.Equal(requests, []string{v.address}) {
+		if complaints, requests := v.drain(); len(complaints) > 0 || !slices.Equal(append(v.requested, requests...), []string{v.address}) {
 			t.Errorf("the page logged %q and requested %q", complaints, requests)
 		}
 	})

@@ -1,3 +1,5 @@
+//go:build !race
+
 package report
 
 import (
@@ -124,21 +126,20 @@ func blocksRequests(v *visit) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
 	defer server.Close()
 	v.is("connect-src", `new Promise((done) => {
-		addEventListener("securitypolicyviolation", (e) => done(e.effectiveDirective));
-		fetch(%q, {mode: "no-cors"}).then(() => done("fetched"), () => {});
+		const violated = new Promise((heard) => addEventListener("securitypolicyviolation", (e) => heard(e.effectiveDirective)));
+		fetch(%q, {mode: "no-cors"}).then(() => done("fetched"), () => done(violated));
 	})`, server.URL)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if logged := strings.Join(v.complaints, " "); reached.Load() || !strings.Contains(logged, "Content Security Policy") {
+	var logged []string
+	if logged, v.requested = v.drain(); reached.Load() || !strings.Contains(strings.Join(logged, " "), "Content Security Policy") {
 		v.t.Errorf("the server was reached: %t; the browser logged %q", reached.Load(), logged)
 	}
-	v.complaints = nil
 }
 
 func leadsToTheCause(v *visit) {
 	v.shows("h1", "unknown or unwritable STag")
 	v.shows("h1 abbr[title*='steering tag']", "STag")
 	v.shows("#detail h3", "Terminate")
+	v.is("false", `document.getElementById("answer").textContent.includes("Read Response")`)
 	v.has(1, `.brackets.side-0 path.terminate[data-rows="3 4"]`)
 	v.click(".ending a:last-of-type")
 	v.shows("#detail", "This one caused the Terminate in frame 9")

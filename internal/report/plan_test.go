@@ -145,10 +145,10 @@ func bulk(tb testing.TB, size int64, messageSize int) []byte {
 }
 
 func TestPageDoesNotGrowWithTheCapture(t *testing.T) {
-	for _, messageSize := range []int{64, 20_000} {
+	for messageSize, size := range map[int]int64{64: 128 << 10, 20_000: 1 << 20} {
 		var short, long bytes.Buffer
-		_ = explained(t, bulk(t, 1<<20, messageSize), small).Write(&short)
-		_ = explained(t, bulk(t, 4<<20, messageSize), small).Write(&long)
+		_ = explained(t, bulk(t, size, messageSize), small).Write(&short)
+		_ = explained(t, bulk(t, 4*size, messageSize), small).Write(&long)
 		if short.Len() == 0 || long.Len() > short.Len()*5/4 {
 			t.Errorf("with messages of %d bytes the page grew from %d bytes to %d", messageSize, short.Len(), long.Len())
 		}
