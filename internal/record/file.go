@@ -108,6 +108,7 @@ func (r *Recorder) release() error {
 	}
 	r.finish()
 	files.open = slices.DeleteFunc(files.open, func(other *Recorder) bool { return other == r })
+	unclaim(r.file.File)
 	return errors.Join(r.failure(), r.file.Close())
 }
 

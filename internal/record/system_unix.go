@@ -19,3 +19,6 @@ func claim(f *os.File) error {
 	}
 	return f.Chmod(0o600)
 }
+
+// unclaim does not leave it to Close: a child that is being started shares the lock until its exec.
+func unclaim(f *os.File) { _ = unix.Flock(int(f.Fd()), unix.LOCK_UN) }

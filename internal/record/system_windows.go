@@ -31,3 +31,6 @@ func claim(f *os.File) error {
 	return windows.SetNamedSecurityInfo(f.Name(), windows.SE_FILE_OBJECT,
 		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
 }
+
+// unclaim has nothing to do, since no child inherits the file.
+func unclaim(*os.File) {}
