@@ -156,6 +156,9 @@ func (r *reading) terminateBody(b []byte) bool {
 
 func (r *reading) cause(t *rdmap.Terminate) {
 	e := terminate(t.Code)
+	if t.Code.Defined() {
+		e.Causes = Causes(t)
+	}
 	if t.SiwLayout {
 		e.Note = siwSwaps + " These bytes are in its layout."
 	}

@@ -28,7 +28,8 @@ var (
 	// Without the word before it, such a code would be taken from every date.
 	quotedCode = regexp.MustCompile(`terminate.*?\b(\d)/(\d)/(\d{1,3})\b`)
 
-	wiresharkCode = regexp.MustCompile(`Layer: .*\((0x[0-9a-f]+)\)\s+.*Error Types? .*\((0x[0-9a-f]+)\)\s+.*Error Code.*\((0x[0-9a-f]+)\)`)
+	// Wireshark puts a number in brackets only if it has a name for it, as it has not for most of siw's.
+	wiresharkCode = regexp.MustCompile(`Layer: .*\((0x[0-9a-f]+)\)\s+.*Error Types?\b.*(0x[0-9a-f]+)\)?\s+.*Error Code.*(0x[0-9a-f]+)`)
 )
 
 func parseCode(whole string) (rule.Code, bool) {

@@ -45,11 +45,13 @@ func TestTextsAsPeopleHaveThem(t *testing.T) {
 			"  ended:      terminated by the responder in frame 8: 1/2/2 (no receive was posted)",
 			"0001 .... = Layer: DDP (0x1)\n    .... 0010 = Error Types for DDP layer: Untagged Buffer Error (0x2)\n" +
 				"    Error Code for DDP Untagged Buffer: Invalid MSN - no buffer available (0x02)",
+			"0010 .... = Layer: LLP (0x2)\n    .... 0001 = Error Types for LLP layer: Unknown (0x1)\n    Error Code: 0x02\n    Header control bits",
 		},
 		"0/1/255":     {"0/1/ff", "0/1/0xFF", "0/1/255"},
 		"0/2/6 2/0/6": {"siw: got TERMINATE. layer 2, type 0, code 6"},
 		"0/1/0 1/0/0": {"siw: got TERMINATE. layer 1, type 0, code 0"},
 		"1/1/0":       {"siw: got TERMINATE. layer 1, type 1, code 0\nsiw: got TERMINATE. layer 1, type 1, code 0"},
+		"0/1/2":       {"0001 .... = Layer: DDP (0x1)\n.... 0000 = Error Types for DDP layer: Local Catastrophic Error (0x0)\nError Code: 0x02"},
 		"7/7/7":       {"7/7/7"},
 		"IBV_WC_WR_FLUSH_ERR": {
 			"IBV_WC_WR_FLUSH_ERR", "ib_wc_wr_flush_err", "WR_FLUSH_ERR", "wr flush", "Work Request Flushed Error", "status 5", "wc.status=0x5",
