@@ -3,9 +3,10 @@ SCRIPTS = .ci/run tools/apt-install tools/dist $(addprefix interop/lab/,siwlab b
 	interop/testdata/cabi/install-conda pcap-tests/record-nvme
 # Where conda-forge's libfabric goes; the user nobody must be able to read it.
 CONDA = /tmp/iwarp-libfabric
+FUZZTIME = 2m
 STRICT_TEST = IWARP_REQUIRE_TOOLS=1 go test -count=1 -timeout=20m
 
-.PHONY: build test race lint vuln interop programs shipping bench dist clean help
+.PHONY: build test race lint vuln interop programs shipping soak fuzz bench dist clean help
 
 build: ## Build bin/iwarpd and, given a C compiler and rdma-core's headers, lib/ for `iwarpd run`
 	go build -o bin/iwarpd ./cmd/iwarpd
@@ -41,6 +42,15 @@ programs: ## Run Debian's RDMA programs through `iwarpd run` (root; needs microm
 
 shipping: ## Test the Debian package, go install, use as a library, and Windows under Wine
 	$(STRICT_TEST) ./interop/shipping -shipping
+
+soak: ## Hold 5,000 connections and churn 100,000 with faults, then look for leaks (some minutes)
+	go test -count=1 -timeout=1h -v ./internal/soak -held=5000 -churned=100000
+
+# Unless it is limited, shrinking one input can take a whole run.
+fuzz: ## Run each fuzz target for FUZZTIME; a failing input lands in testdata/fuzz, as a seed
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
+		go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=20x "$$(dirname "$$file")" || exit 1; \
+	done
 
 bench: build ## Measure beside the peers (Linux); BENCH_ARGS passes flags, such as -only=sctp
 	go run ./internal/cmd/compare $(BENCH_ARGS)
