@@ -123,8 +123,8 @@ func (d *direction) deliver(ctx context.Context, e *effect, b, segment []byte) {
 		d.terminate(terminateFor(rule.Code{}, nil))
 	case e.stalls:
 		d.writeSplit(ctx, e, b[:len(b)/2])
-		if !e.hold(ctx, d.opposite.done) {
-			d.closeWrite()
+		if !d.hold(ctx, e.stall, d.opposite.progress) {
+			d.starve(ctx)
 		}
 		d.writeSplit(ctx, e, b[len(b)/2:])
 	default:

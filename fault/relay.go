@@ -78,16 +78,35 @@ func pause(ctx context.Context, d time.Duration) {
 	}
 }
 
+// progress is how far a direction has got, for the opposite one to wait on.
+type progress struct {
+	// done is closed once its sender has hung up, and stuck once it is in a stall without a length.
+	done, stuck chan struct{}
+}
+
+func newProgress() progress { return progress{make(chan struct{}), make(chan struct{})} }
+
 // hold carries out a stall, and reports whether the direction goes on. One without a length lasts
-// until the opposite direction has ended, since nothing else would ever free the connection.
-func (e *effect) hold(ctx context.Context, opposite <-chan struct{}) (resumes bool) {
-	if e.stall > 0 {
-		pause(ctx, e.stall)
+// until the receiver has hung up, since nothing else would ever free the connection. If the opposite
+// direction is stuck too, nobody would see that, so hold returns: both then drop what they read.
+func (p progress) hold(ctx context.Context, length time.Duration, opposite progress) (resumes bool) {
+	if length > 0 {
+		pause(ctx, length)
 		return true
 	}
+	close(p.stuck)
 	select {
-	case <-opposite:
+	case <-opposite.done:
+	case <-opposite.stuck:
 	case <-ctx.Done():
 	}
 	return false
+}
+
+// ending waits until the sender has hung up.
+func (p progress) ending(ctx context.Context) {
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+	}
 }

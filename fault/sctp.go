@@ -24,8 +24,8 @@ func (r Relay) Associations(ctx context.Context, client, server sctpadapt.Associ
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	a := &associations{Relay: &r, sessions: map[uint16]*session{}, cancel: cancel}
-	up := &lane{associations: a, from: Client, source: client, sink: server, done: make(chan struct{})}
-	down := &lane{associations: a, from: Server, source: server, sink: client, done: make(chan struct{}), opposite: up}
+	up := &lane{associations: a, from: Client, source: client, sink: server, progress: newProgress()}
+	down := &lane{associations: a, from: Server, source: server, sink: client, progress: newProgress(), opposite: up}
 	up.opposite = down
 	defer context.AfterFunc(ctx, up.abort)()
 	var running sync.WaitGroup
@@ -68,8 +68,8 @@ type lane struct {
 	from         Side
 	source, sink sctpadapt.Association
 	opposite     *lane
-	// done is closed, and failure set, once the source has ended.
-	done    chan struct{}
+	progress
+	// failure is set once the source has ended.
 	failure error
 	// early counts the bytes that wait. stalled: the stall has no end.
 	early   int
@@ -99,6 +99,9 @@ func (l *lane) run(ctx context.Context, chunks <-chan sctpadapt.Chunk) {
 	if l.failure != nil {
 		l.abort()
 		return
+	}
+	if l.stalled {
+		l.opposite.ending(ctx)
 	}
 	l.ended(l.from, false)
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
@@ -186,7 +189,7 @@ func (l *lane) deliver(ctx context.Context, s *session, chunk sctpadapt.Chunk) {
 	case e.terminate != nil:
 		l.opposite.terminate(s, chunk.Stream, terminateFor(*e.terminate, segment))
 		l.terminate(s, chunk.Stream, terminateFor(rule.Code{}, nil))
-	case e.stalls && !e.hold(ctx, l.opposite.done):
+	case e.stalls && !l.hold(ctx, e.stall, l.opposite.progress):
 		l.stalled = true
 	default:
 		half := &s.halves[l.from]

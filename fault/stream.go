@@ -21,8 +21,8 @@ func (r Relay) Streams(ctx context.Context, client, server net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &streams{Relay: &r, plan: newPlanner(&r), cancel: cancel}
-	up := &direction{streams: s, from: Client, source: client, sink: server, done: make(chan struct{}), writing: make(turn, 1)}
-	down := &direction{streams: s, from: Server, source: server, sink: client, done: make(chan struct{}), writing: make(turn, 1), opposite: up}
+	up := &direction{streams: s, from: Client, source: client, sink: server, progress: newProgress(), writing: make(turn, 1)}
+	down := &direction{streams: s, from: Server, source: server, sink: client, progress: newProgress(), writing: make(turn, 1), opposite: up}
 	up.opposite = down
 	defer context.AfterFunc(ctx, up.reset)()
 	s.running.Go(func() { up.run(ctx) })
@@ -68,7 +68,8 @@ type direction struct {
 	from         Side
 	source, sink net.Conn
 	opposite     *direction
-	done         chan struct{}
+	progress
+	finishing sync.Once
 	// refused tells that the sink has failed.
 	refused atomic.Bool
 	framing
@@ -81,7 +82,7 @@ type direction struct {
 }
 
 func (d *direction) run(ctx context.Context) {
-	defer close(d.done)
+	defer d.finish()
 	d.blind = len(d.Faults) == 0
 	input := make([]byte, 0, bufferSize)
 	for !d.refused.Load() {
@@ -95,6 +96,22 @@ func (d *direction) run(ctx context.Context) {
 	}
 	// The opposite direction may yet read the sink's last words, such as a Terminate.
 	d.windDown()
+}
+
+func (d *direction) finish() { d.finishing.Do(func() { close(d.done) }) }
+
+// starve passes nothing more on, and closes the direction once its receiver has hung up.
+func (d *direction) starve(ctx context.Context) {
+	select {
+	case <-d.opposite.stuck:
+		if _, err := io.Copy(io.Discard, d.source); err != nil {
+			d.reset()
+		}
+		d.finish()
+		d.opposite.ending(ctx)
+	default:
+	}
+	d.closeWrite()
 }
 
 // end passes on the start of an FPDU that never ended, and then the close or the reset.

@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -35,7 +36,9 @@ func listen(t *testing.T, scheme string) (*peer.Listener, peer.Address) {
 func serve(t *testing.T, scheme string, p proxy.Proxy) (front peer.Address, back *peer.Listener, stop func()) {
 	listener, front := listen(t, scheme)
 	back, p.To = listen(t, scheme)
-	p.Watch = func(_, _ net.Addr) (fault.Observer, func()) { return fault.Observer{}, func() {} }
+	if p.Watch == nil {
+		p.Watch = func(_, _ net.Addr) (fault.Observer, func()) { return fault.Observer{}, func() {} }
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
 	serving.Go(func() {
@@ -48,7 +51,12 @@ func serve(t *testing.T, scheme string, p proxy.Proxy) (front peer.Address, back
 }
 
 func connect(t *testing.T, scheme string, faults ...string) (client, server peer.Wire, stop func()) {
-	front, back, stop := serve(t, scheme, proxy.Proxy{Faults: fault.MustParse(faults...), Timeout: time.Minute})
+	return connectThrough(t, scheme, proxy.Proxy{Faults: fault.MustParse(faults...)})
+}
+
+func connectThrough(t *testing.T, scheme string, p proxy.Proxy) (client, server peer.Wire, stop func()) {
+	p.Timeout = time.Minute
+	front, back, stop := serve(t, scheme, p)
 	client, server = must(front.Dial(t.Context())).Wire(), must(back.Accept(t.Context())).Wire()
 	t.Cleanup(func() { _, _ = client.Close(true), server.Close(true) })
 	var responding sync.WaitGroup
@@ -101,5 +109,32 @@ func TestAClientIsResetIfTheDialFails(t *testing.T) {
 	}
 	if why := <-refused; why == nil || peer.OutcomeOf(err) != peer.Reset {
 		t.Errorf("refused for %v; the client saw %v", why, err)
+	}
+}
+
+func TestAConnectionStalledBothWaysIsFreedWhenItsEndsHangUp(t *testing.T) {
+	for _, scheme := range []string{"tcp", "sctp+udp"} {
+		t.Run(scheme, func(t *testing.T) {
+			struck, freed := make(chan fault.Strike, 2), make(chan struct{})
+			client, server, _ := connectThrough(t, scheme, proxy.Proxy{
+				Faults: fault.MustParse("stall"),
+				Watch: func(_, _ net.Addr) (fault.Observer, func()) {
+					return fault.Observer{Struck: func(s fault.Strike) { struck <- s }}, func() { close(freed) }
+				},
+			})
+			// More than the relay queues, so that it has to drop them to see the close.
+			sends := slices.Repeat([]peer.Segment{peer.Untagged(rdmap.OpSend, 1, nil)}, 300)
+			for _, end := range []peer.Wire{client, server} {
+				if err := peer.New(end, time.Minute).Post(sends...); err != nil {
+					t.Fatal(err)
+				}
+				<-struck
+			}
+			var closing sync.WaitGroup
+			closing.Go(func() { _ = client.Close(false) })
+			closing.Go(func() { _ = server.Close(false) })
+			closing.Wait()
+			<-freed
+		})
 	}
 }
