@@ -35,7 +35,7 @@ const (
 	wantsMarkers
 	// wantsNoCRC is a peer that agrees to do without CRCs.
 	wantsNoCRC
-	// notSiw is a peer whose Terminates do not have the layout of Linux's siw. The cases that need it
+	// notSiw is a peer that has sent a Terminate without the layout of Linux's siw. The cases that need it
 	// can crash or hang siw, and those with notSiwCalling only if siw is the initiator.
 	notSiw
 	notSiwCalling

@@ -194,3 +194,14 @@ func TestSiwLayoutFailsOneCaseOnly(t *testing.T) {
 		t.Errorf("a true 2/0/5 was taken for siw's 0/2/5: %s", result.Observed)
 	}
 }
+
+func TestAPeerThatSendsNoTerminateIsSparedWhatCrashesSiw(t *testing.T) {
+	t.Parallel()
+	r := own(t, cm.TCP, true, patient)
+	for want, m := range map[Verdict]mutant{Pass: {}, Skip: {out: when(aTerminate, drop)}} {
+		unknown := &Runner{Config: r.Config, target: m.inFrontOf(r.target), has: r.has &^ notSiw}
+		if result := must(unknown.Run(t.Context(), named("rfc5044/7.1.1/private-data-512"))); result.Verdict != want || unknown.siwLayout {
+			t.Errorf("got %s, want %s: %s", result.Verdict, want, result.Observed)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package conform
 
 import (
+	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/rdmap"
 )
 
@@ -35,10 +36,13 @@ func features() []feature {
 			s.start()
 			s.require(!s.theirs.CRC, "no")
 		}},
-		{notSiw, "the peer seems to be Linux's siw, which this case can crash or hang; --risky runs it", func(s *session) {
+		{notSiw, "the peer may be Linux's siw, which this case can crash or hang; --risky runs it", func(s *session) {
 			s.start()
 			s.offend(straySend(s))
-			s.require(!s.event().Terminate.SiwLayout, "no")
+			// siw at times closes without its Terminate, so only one in the RFC's layout clears a peer.
+			e := s.event()
+			s.siwLayout = e.Terminate.SiwLayout
+			s.require(e.Outcome == peer.Terminated && !s.siwLayout, "no")
 		}},
 	}
 }

@@ -67,6 +67,8 @@ type Runner struct {
 
 	// has and lacks are what is known of the peer so far.
 	has, lacks need
+	// siwLayout is set if the probe for notSiw has drawn a Terminate in siw's layout.
+	siwLayout bool
 	// lastServed is when a connection that the peer had accepted last ended.
 	lastServed time.Time
 	closing    sync.WaitGroup

@@ -259,7 +259,7 @@ func (s *session) hasSiwLayout() bool {
 		s.unknown = notSiw
 		runtime.Goexit()
 	}
-	return s.lacks&notSiw != 0
+	return s.siwLayout
 }
 
 // mayRefuse is refused for a check that is optional.
