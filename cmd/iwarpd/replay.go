@@ -29,6 +29,7 @@ type replayCommand struct {
 	to, listen string
 	connection int
 	verbose    bool
+	risky      bool
 	json       *bool
 	results    []*replay.Result
 }
@@ -55,6 +56,7 @@ implies, and also checks the placement and the completions.`,
 	flags.BoolVar(&c.options.IgnorePayload, "ignore-payload", false, "compare the sizes of payloads, but not their bytes")
 	flags.Var((*durationValue)(&c.options.Timeout), "timeout", "how long to wait for each message")
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "print each message that is sent or matched")
+	flags.BoolVar(&c.risky, "risky", false, "with --listen, also play a Reply that is long enough to crash Linux's siw")
 	c.json = addJSONFlag(c.Command)
 	c.connect = addConnectFlags(c.Command)
 	for _, name := range []string{"crc", "markers", "mpa-rev"} {
@@ -168,6 +170,9 @@ func (c *replayCommand) playLive(ctx context.Context, r *rnic, script *replay.Sc
 	reach, role := c.dial, record.Initiator
 	if c.Flags().Changed("listen") {
 		reach, role, c.options.Side = c.accept, record.Responder, follow.Responder
+		if err := c.checkReply(script); err != nil {
+			return err
+		}
 	}
 	transport, err := reach(ctx)
 	if err != nil {
@@ -175,6 +180,17 @@ func (c *replayCommand) playLive(ctx context.Context, r *rnic, script *replay.Sc
 	}
 	c.printHeading(script, transport.RemoteAddr().String())
 	return c.record(replay.Play(ctx, script, transport.Recorded(r.device.Recorder(), role).Wire(), c.options))
+}
+
+// checkReply refuses to send an unknown caller what could crash it. siw has no SCTP.
+func (c *replayCommand) checkReply(script *replay.Script) error {
+	size := len(script.Conn.Sides[follow.Responder].Startup.MPA.PrivateData)
+	_, address, err := scriptedAddress(c.listen)
+	if err != nil || address.SCTP() || c.risky || size <= cm.SafePrivateData {
+		return err
+	}
+	return withHint(fmt.Errorf("the captured Reply has %d bytes of private data, and a Reply that long can crash the kernel of an initiator on Linux's siw", size),
+		"give --risky if the caller is another stack")
 }
 
 func (c *replayCommand) dial(ctx context.Context) (peer.Transport, error) {

@@ -64,7 +64,7 @@ func (s *Server) Serve(ctx context.Context, device *verbs.Device, request *cm.Re
 }
 
 func reject(ctx context.Context, request *cm.Request, reason error) error {
-	return errors.Join(reason, request.Reject(ctx, cm.Answer{PrivateData: []byte(reason.Error())}))
+	return errors.Join(reason, request.Reject(ctx, cm.Reason(reason)))
 }
 
 func (s *Server) find(h hello) (run *session, first bool) {

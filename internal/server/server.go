@@ -86,7 +86,7 @@ func (s *server) answer(ctx context.Context, request *cm.Request) {
 		s.seats.leave()
 	} else {
 		err = fmt.Errorf("the server is at its limit of %s; try later, or raise its --max-connections", text.Count(cap(s.seats.taken), "connection"))
-		err = errors.Join(err, request.Reject(ctx, cm.Answer{PrivateData: []byte(err.Error())}))
+		err = errors.Join(err, request.Reject(ctx, cm.Reason(err)))
 	}
 	c.ended(ctx, err)
 }

@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"sync"
@@ -41,9 +42,20 @@ type reply struct {
 // Answer is what a responder sends with its Accept or Reject.
 type Answer struct {
 	// PrivateData goes to the initiator: up to 508 bytes, or 512 if the request has no Terms.
+	// A Reply with more than 256, the Terms' 4 included, is legal, but crashes the kernel of an
+	// initiator on Linux 6.12's siw. Stay within [SafePrivateData] unless you know who calls.
 	PrivateData []byte
 	// Depths is nil for those of the listener's options.
 	Depths *Depths
+}
+
+// SafePrivateData is the most private data that Linux's siw takes with either MPA revision.
+const SafePrivateData = 251
+
+// Reason is an answer for [Request.Reject] with the error's text, cut to [SafePrivateData].
+func Reason(err error) Answer {
+	text := err.Error()
+	return Answer{PrivateData: bytes.ToValidUTF8([]byte(text[:min(len(text), SafePrivateData)]), nil)}
 }
 
 // Accept connects an idle QP to the initiator. Post receives first: the initiator may send at
