@@ -137,6 +137,10 @@ func (p *player) read() {
 	defer close(p.events)
 	for heard := false; ; heard = true {
 		event := p.peer.NextBefore(time.Time{})
+		if !heard && event.Outcome == peer.Terminated && p.live == follow.Initiator {
+			// As in the capture, it is about the start-up: a bare 2/0/6 is not siw's 0/2/6.
+			event.Terminate, event.Err = rdmap.ParseTerminate(event.Message.Payload, true)
+		}
 		if !heard || event.Outcome != peer.Delivered || !silent(event.Message.Segment) {
 			p.events <- &event
 		}

@@ -38,7 +38,7 @@ func (p *player) start() bool {
 	if err != nil {
 		captured := p.script.Conn.Sides[p.live].Startup
 		p.result.differ(captured.Frame, nil, "the capture has an %s, but the start-up ended in %v: %v", captured.Name(), peer.OutcomeOf(err), err)
-		if errors.Is(err, mpa.ErrNoFrame) && p.Side == follow.Initiator && frames[follow.Initiator].Revision > 1 {
+		if errors.Is(err, mpa.ErrNoFrame) && peer.OutcomeOf(err) != peer.Silent && p.Side == follow.Initiator && frames[follow.Initiator].Revision > 1 {
 			p.result.note("a stack that has only MPA revision 1 hangs up on revision 2; --mpa-rev 1 asks for that")
 		}
 		return false
