@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/rdmap"
 	"github.com/iwarp/iwarp/rule"
 	"github.com/iwarp/iwarp/verbs"
@@ -202,6 +203,25 @@ func TestAPeerThatSendsNoTerminateIsSparedWhatCrashesSiw(t *testing.T) {
 		unknown := &Runner{Config: r.Config, target: m.inFrontOf(r.target), has: r.has &^ notSiw}
 		if result := must(unknown.Run(t.Context(), named("rfc5044/7.1.1/private-data-512"))); result.Verdict != want || unknown.siwLayout {
 			t.Errorf("got %s, want %s: %s", result.Verdict, want, result.Observed)
+		}
+	}
+}
+
+// A slow machine makes cm.Dial send empty Writes until it has heard us, so up to its first answer.
+func TestAnInitiatorMayNudge(t *testing.T) {
+	t.Parallel()
+	r := own(t, cm.TCP, true, patient)
+	nudges := gives(aSend, func(u *unit) {
+		// The middle cannot move markers.
+		if u.MSN <= 2 && len(u.Payload) > 0 && !u.m.outward.decoder.Markers {
+			u.before = slices.Repeat([]peer.Segment{peer.Write(1, 0, nil)}, 3)
+		}
+	})
+	for _, c := range must(Select([]string{"rfc5044/4.1", "rfc5044/6", "rfc5044/7.1.1", "rfc6581"}, nil)) {
+		if c.Applies(false, true) {
+			if result := r.against(t, nudges, c); result.Verdict != Pass {
+				t.Errorf("%s: %s: %s", c.ID, result.Verdict, result.Observed)
+			}
 		}
 	}
 }
