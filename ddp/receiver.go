@@ -29,8 +29,8 @@ type Sink struct {
 // Screen has checked that they fit there.
 var SetAside = new(Sink)
 
-// Holds reports whether a tagged segment of size bytes lies inside the range.
-func (s *Sink) Holds(h *Header, size int) bool {
+// holds reports whether a tagged segment of size bytes lies inside the range.
+func (s *Sink) holds(h *Header, size int) bool {
 	skip := h.Offset - s.Offset
 	return h.STag == s.STag && h.Offset >= s.Offset && skip <= uint64(s.Size) && uint64(size) <= uint64(s.Size)-skip
 }
@@ -186,7 +186,7 @@ func (r *Receiver) follow(b *Buffer, h *Header) {
 func (r *Receiver) takeSolicited(h *Header, sink *Sink, payload []byte, size int) error {
 	offset := h.Offset - sink.Offset
 	switch {
-	case size > 0 && !sink.Holds(h, size):
+	case size > 0 && !sink.holds(h, size):
 		return rule.ReadResponseRange.Errorf(
 			"peer's Read Response has %d bytes for offset %d of STag %v, but the Read named %d bytes at offset %d of STag %v",
 			size, h.Offset, h.STag, sink.Size, sink.Offset, sink.STag)

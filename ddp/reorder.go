@@ -79,7 +79,7 @@ func (r *Receiver) placeEarly(seq uint64, segment []byte) bool {
 		b := q.find(h.MSN)
 		return b != nil && q.fit(b, h, len(payload)) == nil && b.lasting() && b.Write(h.Offset, payload) == nil
 	case sink != nil:
-		return sink.Holds(h, len(payload)) && sink.lasting() && sink.Write(h.Offset-sink.Offset, payload) == nil
+		return sink.holds(h, len(payload)) && sink.lasting() && sink.Write(h.Offset-sink.Offset, payload) == nil
 	}
 	span, err := r.Scope.Resolve(&placement, h.STag, h.Offset, uint32(len(payload)))
 	if err != nil || !span.lasting() || len(r.early.writes) >= maxEarlyWrites || r.place(seq, h, span, payload) != nil {

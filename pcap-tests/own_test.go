@@ -51,7 +51,7 @@ func TestOurOwnTrafficBreaksNoRule(t *testing.T) {
 		"rev1": {Revision: 1}, "client-server": {ClientServer: true},
 		"write": {RTR: llp.RTRWrite}, "read": {RTR: llp.RTRRead}, "send": {RTR: llp.RTRSend},
 	} {
-		modes["sctp-"+name] = mode{verbstest.SCTPOverUDP, start}
+		modes["sctp-"+name] = mode{verbstest.SCTPUDP, start}
 		for format := range 4 {
 			start.NoCRC, start.Markers = format&1 != 0, format&2 != 0
 			modes[fmt.Sprintf("tcp-%s-%d", name, format)] = mode{verbstest.TCP, start}

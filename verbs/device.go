@@ -11,6 +11,11 @@
 //   - A Send or Write completes when the transport has taken it, not when the peer has.
 //
 // All methods are safe for concurrent use.
+//
+// A few names exist to carry programs that were written for libibverbs, and a Go program seldom
+// needs them: [QP.EmulateInfiniBand], [QP.ConfirmPlacement], [QP.SetPeerAccess], [QP.CheckSend],
+// [QP.Abandon], [QP.Discard] and [UnusableMR]. [QP.Start] and [QP.Connectable] are for those who
+// write a connection manager.
 package verbs
 
 import (
@@ -29,9 +34,9 @@ import (
 type Limits struct {
 	// MaxWR is the depth of a send or receive queue, and MaxCQE that of a completion queue.
 	MaxWR, MaxCQE int
-	// MaxSGE is the length of a list on the send queue, MaxReadSGE that of a Read's, and
+	// MaxSendSGE is the length of a Send's or Write's list, MaxReadSGE that of a Read's, and
 	// MaxRecvSGE that of a receive's.
-	MaxSGE, MaxReadSGE, MaxRecvSGE int
+	MaxSendSGE, MaxReadSGE, MaxRecvSGE int
 	// MaxInline is the size of an inline request.
 	MaxInline int
 	// MaxMR is the number of memory regions and windows.
@@ -41,7 +46,7 @@ type Limits struct {
 }
 
 var defaultLimits = Limits{
-	MaxWR: 1 << 16, MaxCQE: 1 << 22, MaxSGE: 32, MaxReadSGE: 32, MaxRecvSGE: 32,
+	MaxWR: 1 << 16, MaxCQE: 1 << 22, MaxSendSGE: 32, MaxReadSGE: 32, MaxRecvSGE: 32,
 	MaxInline: 1024, MaxMR: ddp.MaxRegions, MaxMessage: 1<<32 - 1,
 }
 
@@ -69,15 +74,19 @@ type DeviceOptions struct {
 	PcapFile string
 }
 
+// recording lets package cm reach the recorder, and keeps that out of the API.
+type recording = record.Holder
+
 // Device is one software RNIC. A process may open any number.
 type Device struct {
+	recording
+
 	options DeviceOptions
 	limits  Limits
 	stags   ddp.Table
 	events  eventQueue
 	lastQPN atomic.Uint32
-	// recorder is nil unless there is a recording, and endRecording gives up the share in it.
-	recorder     *record.Recorder
+	// endRecording gives up the device's share in its recording.
 	endRecording func() error
 	// background counts the connections and goroutines that Close waits for.
 	background sync.WaitGroup
@@ -106,12 +115,9 @@ func Open(options DeviceOptions) (*Device, error) {
 	}
 	return &Device{
 		options: options, limits: defaultLimits.under(options.Profile),
-		recorder: recorder, endRecording: sync.OnceValue(recorder.Close),
+		recording: record.Hold(recorder), endRecording: sync.OnceValue(recorder.Close),
 	}, nil
 }
-
-// Recorder is for package cm, which records the device's connections with it.
-func (d *Device) Recorder() *record.Recorder { return d.recorder }
 
 // Limits gives the device's limits.
 func (d *Device) Limits() Limits { return d.limits }

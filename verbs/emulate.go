@@ -1,9 +1,7 @@
 package verbs
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/iwarp/iwarp/ddp"
@@ -11,9 +9,10 @@ import (
 
 // This file has what the drop-in libibverbs needs beyond the verbs of iWARP.
 
-// Unusable is a region that any list may name, but that fails its request in its turn with
-// [StatusLocalProtection]. That is how hardware answers a list that PostSend would refuse.
-var Unusable = func() *MR {
+// UnusableMR is a region that any list may name, but that fails its request in its turn with
+// [StatusLocalProtection]. It stands for a bad lkey, which hardware reports in the completion
+// where PostSend would refuse the list.
+var UnusableMR = func() *MR {
 	mr := new(MR)
 	region := new(ddp.Region)
 	region.Revoke()
@@ -25,7 +24,7 @@ var Unusable = func() *MR {
 // without a connection manager count on:
 //
 //   - Requests can be posted at once, and wait up to patience for the connection.
-//   - A Send or Write completes when the peer has it, as after [QP.Confirm].
+//   - A Send or Write completes when the peer has it, as after [QP.ConfirmPlacement].
 //   - The QP stays in RTS when the peer leaves, until a request fails with [StatusPeerGone].
 func (qp *QP) EmulateInfiniBand(patience time.Duration) error {
 	if patience <= 0 {
@@ -41,9 +40,10 @@ func (qp *QP) EmulateInfiniBand(patience time.Duration) error {
 	return err
 }
 
-// Confirm makes the Sends and Writes of an idle QP's next connection complete only when the peer
-// has placed them. A zero-length Read behind them finds that out, unless ORD is 0.
-func (qp *QP) Confirm() error {
+// ConfirmPlacement makes the Sends and Writes of an idle QP's next connection complete only when
+// the peer has placed them, as on InfiniBand. A zero-length Read behind them finds that out,
+// unless ORD is 0.
+func (qp *QP) ConfirmPlacement() error {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	err := qp.checkIdle()
@@ -64,43 +64,14 @@ func (qp *QP) awaitPeer() {
 	}
 }
 
-// Permit limits what the peer of this connection may do, whatever the regions grant.
-func (qp *QP) Permit(access Access) {
+// SetPeerAccess limits what the peer of this connection may do, whatever the regions grant.
+// It is libibverbs' qp_access_flags.
+func (qp *QP) SetPeerAccess(access Access) {
 	qp.change(func() { qp.stream.Scope().Denied = accessRemote &^ access })
 }
 
-// Reregister gives a region without windows another PD, memory or rights, under the same STag.
-// It ends the old registration as Close would. No other call may use the MR meanwhile.
-func (mr *MR) Reregister(pd *PD, buf []byte, base uint64, access Access) error {
-	mr.mu.Lock()
-	defer mr.mu.Unlock()
-	device, old := mr.pd.device, mr.installed
-	switch {
-	case old == nil:
-		return fmt.Errorf("the MR is %w", ErrClosed)
-	case mr.fast || pd.device != device:
-		return invalid("only an MR from RegisterMR can be registered again, and only on its own device")
-	}
-	device.mu.Lock()
-	defer device.mu.Unlock()
-	if err := cmp.Or(checkRegion(buf, base, access), pd.checkOpen(), inUse("MR", child{old.Windows(), "bound MW"})); err != nil {
-		return err
-	}
-	region := &ddp.Region{STag: old.STag, Domain: &pd.domain, Access: access, Base: base, Bytes: slices.Clip(buf)}
-	device.watch(region)
-	old.Revoke()
-	device.stags.Replace(region)
-	mr.pd.mrs--
-	pd.mrs++
-	mr.pd, mr.installed = pd, region
-	mr.region.Store(region)
-	return nil
-}
-
-// Context is the QP's [QPConfig].Context.
-func (qp *QP) Context() any { return qp.config.Context }
-
 // CheckSend returns the error with which PostSend would refuse one of the requests, if any.
+// It lets a caller post all of them or none, as ibv_wr_complete does.
 func (qp *QP) CheckSend(wrs ...SendWR) error {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
@@ -116,6 +87,7 @@ func (qp *QP) CheckSend(wrs ...SendWR) error {
 }
 
 // Abandon flushes the requests as [QP.Abort] does, but what has completed still reaches the peer.
+// That is what libibverbs programs expect of a move to IBV_QPS_ERR.
 func (qp *QP) Abandon() {
 	qp.change(func() {
 		qp.transmit() // what was gathered would have left hardware by now
@@ -123,7 +95,7 @@ func (qp *QP) Abandon() {
 	})
 }
 
-// Discard is Close, but leaves no completion of the QP's in its CQs.
+// Discard is Close, but leaves no completion of the QP's in its CQs, as ibv_destroy_qp does.
 func (qp *QP) Discard() error {
 	// This also sends what was gathered, which would have left hardware by now.
 	qp.change(func() { qp.send.discarding, qp.recv.discarding = true, true })

@@ -83,7 +83,7 @@ func TestEmulationGivesUpOnAPeerThatNeverComes(t *testing.T) {
 
 func TestUnusableFailsInItsTurn(t *testing.T) {
 	eachPair(t, func(_ *testing.T, client, _ *node) {
-		client.post(sendWR(1, verbs.SGE{Buf: make([]byte, 8), MR: verbs.Unusable}))
+		client.post(sendWR(1, verbs.SGE{Buf: make([]byte, 8), MR: verbs.UnusableMR}))
 		client.expect(1, verbs.StatusLocalProtection)
 	})
 }
@@ -114,7 +114,7 @@ func TestDiscardLeavesOnlyTheCompletionsOfOthers(t *testing.T) {
 
 func TestPermitOverridesTheRegion(t *testing.T) {
 	client, server := emulatingNode(t), emulatingNode(t)
-	server.qp.Permit(verbs.AccessRemoteRead)
+	server.qp.SetPeerAccess(verbs.AccessRemoteRead)
 	local, remote := client.blank(8), server.blank(8)
 	tcp.join(client, server, cm.Options{}, cm.Options{})
 	client.post(readWR(1, remote.Remote(), local.SGE()))
@@ -138,7 +138,7 @@ func TestReregisterKeepsTheSTag(t *testing.T) {
 func TestConfirmationStaysWithinTheReadDepth(t *testing.T) {
 	for depth := range 2 {
 		client, server := newNode(t), newNode(t)
-		check(t, client.qp.Confirm())
+		check(t, client.qp.ConfirmPlacement())
 		options := cm.Options{Depths: &cm.Depths{IRD: depth, ORD: depth}}
 		tcp.join(client, server, options, options)
 		local, remote := client.blank(8), server.blank(8)

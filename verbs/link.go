@@ -33,10 +33,20 @@ type link struct {
 	pacing
 }
 
+// StartOptions configure [QP.Start].
+type StartOptions struct {
+	// ReadyTimeout, unless 0, is how long a responder waits for the ready-to-receive message.
+	ReadyTimeout time.Duration
+	// Nudge makes an initiator send up to three zero-length Writes in the next few seconds, for as
+	// long as it has heard nothing. The peer's application does not see them. Linux's siw needs
+	// that: it sends its MPA Reply before it watches its socket, and what arrives in between stays
+	// unread until more follows.
+	Nudge bool
+}
+
 // Start connects an idle QP to a lower layer whose start-up is complete, and takes that over
 // unless it fails. Package cm calls it; an application does only to bring its own transport.
-// If readyTimeout is not 0, a responder waits that long for the ready-to-receive message.
-func (qp *QP) Start(lower llp.Stream, params llp.Params, readyTimeout time.Duration) error {
+func (qp *QP) Start(lower llp.Stream, params llp.Params, options StartOptions) error {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	if err := qp.checkIdle(); err != nil {
@@ -55,13 +65,16 @@ func (qp *QP) Start(lower llp.Stream, params llp.Params, readyTimeout time.Durat
 	qp.lower, qp.params = lower, params
 	qp.stream.Start(lower, params)
 	lower.Notify(func() { (*driver)(qp).Progress() })
-	if qp.stream.AwaitsRTR() && readyTimeout > 0 {
-		qp.readyTimer = qp.after(readyTimeout, func() {
+	if qp.stream.AwaitsRTR() && options.ReadyTimeout > 0 {
+		qp.readyTimer = qp.after(options.ReadyTimeout, func() {
 			if qp.stream.AwaitsRTR() {
 				qp.stream.Abandon(fmt.Errorf("%w: %w", rule.ConnectionLost.Errorf(
-					"peer sent no ready-to-receive message within the ReadyTimeout of %v", readyTimeout), os.ErrDeadlineExceeded))
+					"peer sent no ready-to-receive message within the ReadyTimeout of %v", options.ReadyTimeout), os.ErrDeadlineExceeded))
 			}
 		})
+	}
+	if options.Nudge {
+		qp.nudge(nudgePauses)
 	}
 	qp.transmit()
 	return nil

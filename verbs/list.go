@@ -20,7 +20,7 @@ func (pd *PD) checkList(list []SGE, need Access, inline bool) (uint32, error) {
 	for i := range list {
 		sge := &list[i]
 		length += int64(len(sge.Buf))
-		if inline || len(sge.Buf) == 0 || sge.MR == Unusable {
+		if inline || len(sge.Buf) == 0 || sge.MR == UnusableMR {
 			continue
 		}
 		if sge.MR == nil {

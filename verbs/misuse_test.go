@@ -74,11 +74,11 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		"CQ of another device":   createQP(func(c *verbs.QPConfig) { c.SendCQ = newNode(t).cq }),
 		"negative depth":         createQP(func(c *verbs.QPConfig) { c.MaxSendWR = -1 }),
 		"deep queue":             createQP(func(c *verbs.QPConfig) { c.MaxRecvWR = limits.MaxWR + 1 }),
-		"long lists":             createQP(func(c *verbs.QPConfig) { c.MaxSendSGE = limits.MaxSGE + 1 }),
+		"long lists":             createQP(func(c *verbs.QPConfig) { c.MaxSendSGE = limits.MaxSendSGE + 1 }),
 		"large inline":           createQP(func(c *verbs.QPConfig) { c.MaxInline = limits.MaxInline + 1 }),
 		"Send while idle":        errorOf(n.qp.PostSend(sendWR(1))),
 		"Disconnect while idle":  n.qp.Disconnect(t.Context()),
-		"Start on nothing":       n.qp.Start(nil, llp.Params{}, 0),
+		"Start on nothing":       n.qp.Start(nil, llp.Params{}, verbs.StartOptions{}),
 		"Wait without any space": errorOf(n.cq.Wait(t.Context(), nil)),
 	} {
 		if !errors.Is(err, verbs.ErrInvalid) {

@@ -1,6 +1,8 @@
 package verbs
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/iwarp/iwarp/ddp"
@@ -130,3 +132,31 @@ func (mr *MR) LoadByte(index int) byte {
 // Close deregisters a region that has no window bound. Once it returns, the RNIC neither reads
 // nor writes the memory; a posted request that still needs it fails, and its QP with it.
 func (mr *MR) Close() error { return mr.close(mr, &mr.pd.mrs) }
+
+// Reregister gives a region without windows another PD, memory or rights, under the same STag.
+// It ends the old registration as Close would. No other call may use the MR meanwhile.
+func (mr *MR) Reregister(pd *PD, buf []byte, base uint64, access Access) error {
+	mr.mu.Lock()
+	defer mr.mu.Unlock()
+	device, old := mr.pd.device, mr.installed
+	switch {
+	case old == nil:
+		return fmt.Errorf("the MR is %w", ErrClosed)
+	case mr.fast || pd.device != device:
+		return invalid("only an MR from RegisterMR can be registered again, and only on its own device")
+	}
+	device.mu.Lock()
+	defer device.mu.Unlock()
+	if err := cmp.Or(checkRegion(buf, base, access), pd.checkOpen(), inUse("MR", child{old.Windows(), "bound MW"})); err != nil {
+		return err
+	}
+	region := &ddp.Region{STag: old.STag, Domain: &pd.domain, Access: access, Base: base, Bytes: slices.Clip(buf)}
+	device.watch(region)
+	old.Revoke()
+	device.stags.Replace(region)
+	mr.pd.mrs--
+	pd.mrs++
+	mr.pd, mr.installed = pd, region
+	mr.region.Store(region)
+	return nil
+}

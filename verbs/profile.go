@@ -58,7 +58,7 @@ func (l Limits) under(p *profile.Profile) Limits {
 	}
 	lower(&l.MaxWR, p.Limits.MaxWR)
 	lower(&l.MaxCQE, p.Limits.MaxCQE)
-	lower(&l.MaxSGE, p.Limits.MaxSendSGE)
+	lower(&l.MaxSendSGE, p.Limits.MaxSendSGE)
 	lower(&l.MaxRecvSGE, p.Limits.MaxRecvSGE)
 	lower(&l.MaxReadSGE, p.Limits.MaxReadSGE)
 	lower(&l.MaxInline, p.Limits.MaxInline)
@@ -83,7 +83,7 @@ func (d *Device) within(name string, value, least int, limit func(*Limits) int) 
 
 func maxWR(l *Limits) int      { return l.MaxWR }
 func maxCQE(l *Limits) int     { return l.MaxCQE }
-func maxSendSGE(l *Limits) int { return l.MaxSGE }
+func maxSendSGE(l *Limits) int { return l.MaxSendSGE }
 func maxRecvSGE(l *Limits) int { return l.MaxRecvSGE }
 func maxReadSGE(l *Limits) int { return l.MaxReadSGE }
 func maxInline(l *Limits) int  { return l.MaxInline }
@@ -104,7 +104,7 @@ func (d *Device) checkProfile(wr *SendWR) error {
 func (d *Device) checkReadSink(list []SGE) error {
 	need := d.ReadSinkAccess()
 	for i, sge := range list {
-		if len(sge.Buf) > 0 && sge.MR != Unusable && sge.MR.region.Load().Access&need != need {
+		if len(sge.Buf) > 0 && sge.MR != UnusableMR && sge.MR.region.Load().Access&need != need {
 			return invalid("the MR of list element %d lacks AccessRemoteWrite, which %v needs for the result of a Read: "+
 				"hardware places a Read Response as it does a Write, and only software does without", i, d.Profile())
 		}

@@ -154,6 +154,9 @@ func (qp *QP) Number() uint32 { return qp.number }
 // PD is the QP's protection domain.
 func (qp *QP) PD() *PD { return qp.pd }
 
+// Context is the QP's [QPConfig].Context.
+func (qp *QP) Context() any { return qp.config.Context }
+
 // Config is the QP's configuration, with the defaults filled in.
 func (qp *QP) Config() QPConfig {
 	qp.mu.Lock()

@@ -122,7 +122,7 @@ func TestQueriesGiveWhatWasAskedForAndNegotiated(t *testing.T) {
 	device := closing(t, must(verbs.Open(verbs.DeviceOptions{ReceiveWait: time.Second})))
 	limits := device.Limits()
 	pd, cq := closing(t, must(device.AllocPD())), closing(t, must(device.CreateCQ(limits.MaxCQE)))
-	want := verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSendWR: limits.MaxWR, MaxSendSGE: limits.MaxSGE, MaxInline: limits.MaxInline}
+	want := verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSendWR: limits.MaxWR, MaxSendSGE: limits.MaxSendSGE, MaxInline: limits.MaxInline}
 	qp := closing(t, must(pd.CreateQP(want)))
 	if want.MaxRecvSGE, want.ReceiveWait = 1, time.Second; qp.Config() != want {
 		t.Errorf("the configuration is %+v, want %+v", qp.Config(), want)

@@ -179,7 +179,7 @@ func (c *replayCommand) playLive(ctx context.Context, r *rnic, script *replay.Sc
 		return err
 	}
 	c.printHeading(script, transport.RemoteAddr().String())
-	return c.record(replay.Play(ctx, script, transport.Recorded(r.device.Recorder(), role).Wire(), c.options))
+	return c.record(replay.Play(ctx, script, transport.Recorded(record.Of(r.device), role).Wire(), c.options))
 }
 
 // checkReply refuses to send an unknown caller what could crash it. siw has no SCTP.

@@ -61,7 +61,7 @@ func (c *connection) requests(command Message) (requests []verbs.SendWR) {
 		case op == Send, op == Close:
 			wr.Op = verbs.OpSend
 		case op == Fail:
-			wr.Op, wr.SGL[0].MR = verbs.OpSend, verbs.Unusable
+			wr.Op, wr.SGL[0].MR = verbs.OpSend, verbs.UnusableMR
 		case op == Write && command.Flags&Immediate != 0:
 			wr.Op, wr.Immediate = verbs.OpWriteWithImmediate, uint64(uint32(command.Value))
 		case op == Write:

@@ -15,7 +15,7 @@ import (
 )
 
 // The Write has four segments. The second has the word lost, the third the byte at earlyAt, and
-// the fourth the word end. With their headers they fit [udpsctp.MinLoopbackWindow], so the later
+// the fourth the word end. With their headers they fit pionconf.MinLoopbackWindow, so the later
 // ones leave however often the lost one times out.
 const (
 	reorderedSize   = 4000

@@ -129,7 +129,7 @@ func TestDeviceReportsWriteError(t *testing.T) {
 	defer writer.Close()
 	device := must(verbs.Open(verbs.DeviceOptions{PcapFile: fmt.Sprint("/dev/fd/", writer.Fd())}))
 	check(reader.Close())
-	say(device.Recorder(), "lost")
+	say(record.Of(device), "lost")
 	if err := device.Close(); err == nil || !strings.Contains(err.Error(), "the recording is incomplete") {
 		t.Errorf("Close gave %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pion/sctp"
 
+	"github.com/iwarp/iwarp/internal/pionconf"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -38,7 +39,7 @@ type association struct {
 }
 
 func (a *association) handshake(ctx context.Context) (err error) {
-	client, server := LibraryOptions(&a.conn, a.mtu, a.loopback)
+	client, server := pionconf.Options(&a.conn, a.mtu, a.loopback)
 	if zero := sctp.WithEnableZeroChecksum(true); a.client {
 		a.library, err = sctp.ClientContext(ctx, append(client, zero)...)
 	} else {
@@ -108,7 +109,7 @@ func (a *association) reserve(chunks int) error {
 	for !a.ended {
 		acks := a.acks
 		a.mu.Unlock()
-		room := a.library.BufferedAmount() < min(2*int(a.library.CWND())+a.mtu, SendWindow)
+		room := a.library.BufferedAmount() < min(2*int(a.library.CWND())+a.mtu, pionconf.SendWindow)
 		a.mu.Lock()
 		if room && a.sent-a.acknowledged < maxUnacknowledged {
 			a.sent += uint64(chunks)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/internal/buffer"
+	"github.com/iwarp/iwarp/internal/pionconf"
 	"github.com/iwarp/iwarp/internal/socket"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
@@ -65,8 +66,8 @@ type endpoint struct {
 
 func newEndpoint(udp *net.UDPConn, config Config) *endpoint {
 	// The system may grant less, which congestion control then finds out.
-	_ = udp.SetReadBuffer(SocketBuffer)
-	_ = udp.SetWriteBuffer(SocketBuffer)
+	_ = udp.SetReadBuffer(pionconf.SocketBuffer)
+	_ = udp.SetWriteBuffer(pionconf.SocketBuffer)
 	return &endpoint{socket: udp, config: config, routes: map[route]*conn{}, conns: map[*conn][]route{}}
 }
 

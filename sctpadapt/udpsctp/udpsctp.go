@@ -12,13 +12,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"syscall"
 	"time"
 
-	"github.com/pion/logging"
 	"github.com/pion/sctp"
 
 	"github.com/iwarp/iwarp/sctpadapt"
@@ -27,7 +25,7 @@ import (
 // Scheme opens the addresses of this transport.
 const Scheme = "sctp+udp"
 
-// The sizes and times of an association.
+// The bounds and defaults of [Config].MTU.
 const (
 	// LoopbackMTU and DefaultMTU are the sizes of packets to a loopback address and to any other.
 	// The second fits IPv6's least MTU, with its IP and UDP headers (RFC 6951 5.6).
@@ -37,19 +35,6 @@ const (
 	MinMTU = 576
 	// MaxMTU is the most that a UDP datagram holds.
 	MaxMTU = 65504
-
-	// SendWindow is the most that is on its way at once. It stays well below SocketBuffer and the
-	// receive window, since filling either ends in a retransmission timeout.
-	SendWindow    = 1 << 20
-	SocketBuffer  = 4 << 20
-	receiveWindow = 4 << 20
-
-	// The bounds of the retransmission timeout, in milliseconds. The greatest also cuts the
-	// library's first timeout, of a second.
-	minRTO, maxRTO, maxLoopbackRTO = 100.0, 2000.0, 200.0
-	// MinLoopbackWindow is the least congestion window on loopback, where a timeout tells
-	// of a busy host, not of a full link.
-	MinLoopbackWindow = 4380
 )
 
 // Config tunes associations. The zero value gives the defaults.
@@ -91,29 +76,6 @@ func (c Config) mtu(peer netip.Addr) int {
 		return cmp.Or(c.MTU, LoopbackMTU)
 	}
 	return cmp.Or(c.MTU, DefaultMTU)
-}
-
-// LibraryOptions are the settings that the library runs with, for measuring it alone.
-func LibraryOptions(conn net.Conn, mtu int, loopback bool) (client []sctp.ClientOption, server []sctp.ServerOption) {
-	longest, minWindow := maxRTO, uint32(0)
-	if loopback {
-		longest, minWindow = maxLoopbackRTO, MinLoopbackWindow
-	}
-	for _, option := range []sctp.AssociationOption{
-		sctp.WithNetConn(conn),
-		sctp.WithMTU(uint32(mtu)),
-		sctp.WithLoggerFactory(&logging.DefaultLoggerFactory{Writer: io.Discard}),
-		sctp.WithEnableInterleaving(false),
-		sctp.WithMaxReceiveBufferSize(receiveWindow),
-		sctp.WithMaxMessageSize(SendWindow),
-		sctp.WithRTOMin(minRTO),
-		sctp.WithRTOMax(longest),
-		sctp.WithMinCwnd(minWindow),
-		sctp.WithRACKOptions(sctp.WithRackWCDelAck(10 * time.Millisecond)),
-	} {
-		client, server = append(client, option), append(server, option)
-	}
-	return client, server
 }
 
 // Dial makes an association with the UDP address HOST:PORT. The error matches

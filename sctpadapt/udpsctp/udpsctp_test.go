@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/iwarp/iwarp/internal/pionconf"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -303,7 +304,7 @@ func TestTimeoutOnLoopbackLeavesAWindow(t *testing.T) {
 	}
 	const chunks = 4
 	for range chunks {
-		send(MinLoopbackWindow/chunks - 4)
+		send(pionconf.MinLoopbackWindow/chunks - 4)
 	}
 	for tsn := first; tsn != first+chunks; {
 		_, chunk := s.await(typeData)

@@ -62,7 +62,7 @@ func (id *identifier) takeQP(call string, param *connParam) error {
 	case owner.direct != nil || owner.managed:
 		err = refuse(syscall.EINVAL, "QP %#06x has been given a peer already; reset it first", param.qp_num)
 	case settings.Confirm:
-		err = owner.current.Load().Confirm()
+		err = owner.current.Load().ConfirmPlacement()
 	default:
 		err = owner.current.Load().Connectable()
 	}

@@ -38,7 +38,7 @@ func iwarp_query_device(attr *C.struct_ibv_device_attr) C.int {
 		max_mr_size: math.MaxInt, page_size_cap: C.uint64_t(os.Getpagesize()),
 		device_cap_flags: C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_SRQ_RESIZE | C.IBV_DEVICE_MEM_MGT_EXTENSIONS,
 		max_qp:           maxQueuePairs, max_qp_wr: C.int(limits.MaxWR),
-		max_sge: C.int(min(limits.MaxSGE, limits.MaxRecvSGE)), max_sge_rd: C.int(limits.MaxReadSGE),
+		max_sge: C.int(min(limits.MaxSendSGE, limits.MaxRecvSGE)), max_sge_rd: C.int(limits.MaxReadSGE),
 		max_cq: maxObjects, max_cqe: C.int(limits.MaxCQE), max_mr: C.int(limits.MaxMR), max_pd: maxObjects,
 		max_qp_rd_atom: maxReadDepth, max_qp_init_rd_atom: maxReadDepth, max_res_rd_atom: maxReadDepth * maxQueuePairs,
 		max_srq: maxObjects, max_srq_wr: C.int(limits.MaxWR), max_srq_sge: C.int(limits.MaxRecvSGE),

@@ -193,7 +193,7 @@ func (l *directLink) loop(ctx context.Context) error {
 	}
 	params := llp.Params{Initiator: true, IRD: maxReadDepth, ORD: maxReadDepth}
 	stream := mpa.NewStream(socket, mpa.Session{Params: params}, 0)
-	if err = l.qp.Start(stream, params, 0); err != nil {
+	if err = l.qp.Start(stream, params, verbs.StartOptions{}); err != nil {
 		stream.Close(true)
 	}
 	return err

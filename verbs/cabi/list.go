@@ -83,5 +83,5 @@ func pointerAt[T any, Address ~uint64](field *Address) *T {
 // unusable gives a list that fails its request with a protection error, as hardware would.
 func unusable(id C.uint64_t, problem string, size int) []verbs.SGE {
 	say("request %#x will fail: an element of its list %s", id, problem)
-	return []verbs.SGE{{Buf: unsafe.Slice(&nowhere[0], size), MR: verbs.Unusable}}
+	return []verbs.SGE{{Buf: unsafe.Slice(&nowhere[0], size), MR: verbs.UnusableMR}}
 }

@@ -38,7 +38,7 @@ func iwarp_modify_qp(public *C.struct_ibv_qp, attr *C.struct_ibv_qp_attr, mask C
 		}
 		if qp.direct != nil { // iWARP's connection manager grants everything
 			permitted, _ := accessOf(qp.attr.qp_access_flags & remoteFlags)
-			qp.direct.qp.Permit(permitted)
+			qp.direct.qp.SetPeerAccess(permitted)
 			qp.pd.direct = true
 		}
 		return nil

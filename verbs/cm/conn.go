@@ -70,7 +70,7 @@ func (c *Conn) String() string {
 // start hands lower to the QP, or closes it, with RFC 6581 after a Terminate (9.3). A disagreement
 // then ends the connection at once.
 func (c *Conn) start(lower llp.Stream, qp *verbs.QP, options *Options, disagreement error) (*Conn, error) {
-	if err := qp.Start(lower, c.Params, options.ReadyTimeout); err != nil {
+	if err := qp.Start(lower, c.Params, verbs.StartOptions{ReadyTimeout: options.ReadyTimeout, Nudge: options.nudge}); err != nil {
 		if c.Terms == nil {
 			lower.Close(true)
 		} else {

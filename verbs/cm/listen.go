@@ -114,7 +114,7 @@ func (o Options) forResponder() (Options, error) {
 		return o, err
 	}
 	if o.Device != nil {
-		o.recorder = o.Device.Recorder()
+		o.recorder = record.Of(o.Device)
 	} else {
 		o.recorder, err = record.Inherited()
 	}

@@ -101,6 +101,8 @@ type Options struct {
 
 	profile  *profile.Profile
 	recorder *record.Recorder
+	// nudge is set by a dial over TCP, whose peer may be siw.
+	nudge bool
 }
 
 // resolved checks the options and fills in the defaults.

@@ -121,7 +121,7 @@ func (t overSCTP) associate(ctx context.Context, a *sharedAssociation, key assoc
 	defer close(a.dialled)
 	association, err := t.connect(ctx, key.to, options)
 	if err == nil {
-		a.mux, err = sctpadapt.NewMux(key.device.Recorder().Association(association, record.Initiator), sctpadapt.Config{CloseTimeout: options.PeerTimeout})
+		a.mux, err = sctpadapt.NewMux(record.Of(key.device).Association(association, record.Initiator), sctpadapt.Config{CloseTimeout: options.PeerTimeout})
 	}
 	if err != nil {
 		a.forget(key)

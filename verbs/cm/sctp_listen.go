@@ -121,7 +121,7 @@ type sessionRequest struct {
 }
 
 func (r sessionRequest) admit(device *verbs.Device, peer *Peer, options *Options) error {
-	r.association.RecordTo(device.Recorder())
+	r.association.RecordTo(record.Of(device))
 	err := options.screen(peer, false, false)
 	if err != nil {
 		r.session.Close(false)

@@ -20,6 +20,7 @@ var errHungUp = errors.New("it hung up without an MPA Reply")
 type overTCP struct{}
 
 func (overTCP) dial(ctx context.Context, to address, qp *verbs.QP, options *Options) (*Conn, error) {
+	options.nudge = true
 	hostPort, remark := askPortMapper(ctx, to, options)
 	conn, err := dialTCP(ctx, hostPort, qp, options)
 	if errors.Is(err, ErrRefused) {
@@ -44,13 +45,10 @@ func dialTCP(ctx context.Context, hostPort string, qp *verbs.QP, options *Option
 	if err != nil {
 		return nil, connectError(ctx, err, options)
 	}
-	socket = deviceOf(qp).Recorder().Conn(socket, record.Initiator)
+	socket = record.Of(deviceOf(qp)).Conn(socket, record.Initiator)
 	conn, err := initiate(ctx, socket, qp, options)
 	if isRejection(err) {
 		_ = socket.Close()
-	}
-	if err == nil {
-		qp.Nudge()
 	}
 	return conn, err
 }
@@ -67,7 +65,7 @@ func Client(ctx context.Context, conn net.Conn, qp *verbs.QP, options Options) (
 	if conn == nil {
 		return nil, invalid("the connection is nil")
 	}
-	socket := deviceOf(qp).Recorder().Conn(conn, record.Initiator)
+	socket := record.Of(deviceOf(qp)).Conn(conn, record.Initiator)
 	established, err := initiate(ctx, socket, qp, &options)
 	if isRejection(err) {
 		record.Unwrap(socket, conn)

@@ -153,7 +153,7 @@ type mpaRequest struct {
 }
 
 func (r *mpaRequest) admit(device *verbs.Device, peer *Peer, options *Options) error {
-	r.socket = device.Recorder().LateConn(r.socket, record.Responder, r.heard.Bytes())
+	r.socket = record.Of(device).LateConn(r.socket, record.Responder, r.heard.Bytes())
 	err := options.screen(peer, r.frame.Markers, false)
 	if err != nil {
 		r.refuse(options)

@@ -21,7 +21,7 @@ type detour struct {
 func newDetour(t testing.TB, options *Options) detour {
 	t.Helper()
 	for _, f := range options.Faults {
-		if err := f.Check(options.Transport == SCTP || options.Transport == SCTPOverUDP); err != nil {
+		if err := f.Check(options.Transport == SCTP || options.Transport == SCTPUDP); err != nil {
 			t.Fatalf("verbstest: fault %q: %v", f, err)
 		}
 	}

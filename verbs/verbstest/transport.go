@@ -21,14 +21,14 @@ const (
 	TCP
 	// SCTP is the kernel's SCTP, which many systems lack.
 	SCTP
-	// SCTPOverUDP is SCTP in user space.
-	SCTPOverUDP
+	// SCTPUDP is SCTP in user space.
+	SCTPUDP
 )
 
-var schemes = [...]string{Memory: "memory", TCP: "tcp", SCTP: "sctp", SCTPOverUDP: "sctp+udp"}
+var schemes = [...]string{Memory: "memory", TCP: "tcp", SCTP: "sctp", SCTPUDP: "sctp+udp"}
 
 // Transports lists them all, for a test that runs over each.
-func Transports() []Transport { return []Transport{Memory, TCP, SCTP, SCTPOverUDP} }
+func Transports() []Transport { return []Transport{Memory, TCP, SCTP, SCTPUDP} }
 
 // String gives the transport's name as an address has it.
 func (tr Transport) String() string {

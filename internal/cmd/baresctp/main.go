@@ -17,6 +17,7 @@ import (
 
 	"github.com/pion/sctp"
 
+	"github.com/iwarp/iwarp/internal/pionconf"
 	"github.com/iwarp/iwarp/sctpadapt"
 	"github.com/iwarp/iwarp/sctpadapt/udpsctp"
 )
@@ -55,7 +56,7 @@ func bind() (*net.UDPConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return socket, cmp.Or(socket.SetReadBuffer(udpsctp.SocketBuffer), socket.SetWriteBuffer(udpsctp.SocketBuffer))
+	return socket, cmp.Or(socket.SetReadBuffer(pionconf.SocketBuffer), socket.SetWriteBuffer(pionconf.SocketBuffer))
 }
 
 func openStream(socket *net.UDPConn, peer string, client bool) (*sctp.Stream, error) {
@@ -65,7 +66,7 @@ func openStream(socket *net.UDPConn, peer string, client bool) (*sctp.Stream, er
 	}
 	address.IP = address.IP.To4()
 	var association *sctp.Association
-	if asClient, asServer := udpsctp.LibraryOptions(connected{socket, address}, udpsctp.LoopbackMTU, true); client {
+	if asClient, asServer := pionconf.Options(connected{socket, address}, udpsctp.LoopbackMTU, true); client {
 		association, err = sctp.ClientWithOptions(asClient...)
 	} else {
 		association, err = sctp.ServerWithOptions(asServer...)
@@ -127,7 +128,7 @@ func measure(duration time.Duration) error {
 func send(stream *sctp.Stream, duration time.Duration) (float64, error) {
 	room := make(chan struct{}, 1)
 	stream.SetReliabilityParams(true, sctp.ReliabilityTypeReliable, 0)
-	stream.SetBufferedAmountLowThreshold(udpsctp.SendWindow - chunkSize)
+	stream.SetBufferedAmountLowThreshold(pionconf.SendWindow - chunkSize)
 	stream.OnBufferedAmountLow(func() {
 		select {
 		case room <- struct{}{}:
@@ -136,7 +137,7 @@ func send(stream *sctp.Stream, duration time.Duration) (float64, error) {
 	})
 	chunk, sent, start := make([]byte, chunkSize), stream.BufferedAmount(), time.Now()
 	for time.Since(start) < duration {
-		if stream.BufferedAmount() >= udpsctp.SendWindow {
+		if stream.BufferedAmount() >= pionconf.SendWindow {
 			<-room
 			continue
 		}
