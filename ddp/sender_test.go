@@ -32,7 +32,7 @@ func TestSegmentationExamples(t *testing.T) {
 	} {
 		lower := &llptest.Stream{MULPDU: 1500, Room: -1}
 		sender := ddp.Sender{Lower: lower}
-		sender.Begin(c.header, []ddp.Span{{Bytes: make([]byte, c.size)}}, c.size, false)
+		sender.Begin(&c.header, []ddp.Span{{Bytes: make([]byte, c.size)}}, c.size, false)
 		_, err := sender.Continue()
 		_, flushErr := sender.Flush()
 		var got []part
@@ -59,7 +59,7 @@ func TestSegmentsCarryTheWholeMessage(t *testing.T) {
 		want := rapid.SampledFrom([]ddp.Header{{ULP: 1, ULPWord: 2, Queue: 3, MSN: 4}, {Tagged: true, ULP: 5, STag: 6, Offset: 1 << 40}}).Draw(t, "header")
 		lower := new(llptest.Stream)
 		sender := ddp.Sender{Lower: lower}
-		sender.Begin(want, message.Spans, message.Size, rapid.Bool().Draw(t, "volatile"))
+		sender.Begin(&want, message.Spans, message.Size, rapid.Bool().Draw(t, "volatile"))
 		var got []byte
 		for done := false; !done; {
 			lower.MULPDU, lower.Room, lower.Sent = 20_000-rapid.IntRange(0, 20_000-128).Draw(t, "less"), rapid.IntRange(1, 3).Draw(t, "room"), nil
@@ -88,7 +88,7 @@ func TestNothingLeavesARevokedRegion(t *testing.T) {
 	region := &ddp.Region{Bytes: counting(1000)}
 	lower := &llptest.Stream{MULPDU: 128, Room: 1}
 	sender := ddp.Sender{Lower: lower}
-	sender.Begin(ddp.Header{}, []ddp.Span{{Region: region, Bytes: region.Bytes}}, 1000, false)
+	sender.Begin(&ddp.Header{}, []ddp.Span{{Region: region, Bytes: region.Bytes}}, 1000, false)
 	_, _ = sender.Continue()
 	_, _ = sender.Flush()
 	region.Revoke()

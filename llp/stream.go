@@ -9,6 +9,12 @@ type Sink interface {
 	Segment(seq uint64, segment []byte) error
 }
 
+// Digester is a [Stream] that may do without a digest of its segments.
+type Digester interface {
+	// Digests reports whether it takes one. If not, lent bytes may change before they have gone.
+	Digests() bool
+}
+
 // Lingerer is a [Stream] whose last bytes would be lost if the process ended right after Close.
 type Lingerer interface {
 	// Linger follows Close, and waits for a bounded time until the peer has those bytes.

@@ -49,6 +49,9 @@ func (b *batch) reset() {
 // MaxSegment is the MULPDU for TCP's current segment size.
 func (s *Stream) MaxSegment() int { return s.mulpdu }
 
+// Digests reports whether FPDUs carry a CRC.
+func (s *Stream) Digests() bool { return s.encoder.CRC }
+
 // Send frames one segment. A responder has no room until it has received an FPDU.
 func (s *Stream) Send(header []byte, payload [][]byte, lend bool) bool {
 	b := &s.batch

@@ -10,6 +10,7 @@ const (
 	fromWork
 	fromTask // no message: the request only has a task
 	fromResponses
+	fromAtomic // a response whose operation has yet to be performed
 	fromProbe
 	fromTerminate
 )
@@ -75,15 +76,21 @@ func (s *Stream) push() bool {
 func (s *Stream) fill() (moved, full bool, err error) {
 	for {
 		if s.sending == fromNowhere {
-			if err := s.beginMessage(); err != nil || s.sending == fromNowhere {
+			if s.beginMessage(); s.sending == fromNowhere {
+				return moved, false, nil
+			}
+		}
+		// A task may wait for a region's pins, and an atomic must not show in a lent Read Response.
+		if (s.sending == fromTask || s.sending == fromAtomic) && !s.sender.Release() {
+			return moved, true, nil
+		}
+		if s.sending == fromAtomic {
+			s.sending = fromResponses
+			if err := s.beginAtomicResponse(s.responses.Front()); err != nil {
 				return moved, false, err
 			}
 		}
 		if s.sending == fromTask {
-			// A task may wait for a region's pins, so ours must go first.
-			if s.sender.Lending() {
-				return moved, true, nil
-			}
 			if err := s.sendQueue.At(s.next).Task.Run(); err != nil {
 				return moved, false, err
 			}
@@ -110,14 +117,14 @@ func (s *Stream) endMessage() {
 	case fromResponses:
 		s.responses.Front().source[0] = ddp.Span{}
 		s.responses.Pop()
-	case fromNowhere, fromProbe, fromTerminate:
+	case fromNowhere, fromAtomic, fromProbe, fromTerminate:
 	}
 	s.sending = fromNowhere
 }
 
 // beginMessage lets requests and responses take turns, whole messages at a time: siw does not
 // take a Write and a Read Response interleaved.
-func (s *Stream) beginMessage() error {
+func (s *Stream) beginMessage() {
 	workReady, responseReady := s.workReady(), s.responses.Len() > 0
 	switch {
 	case workReady && (s.favourWork || !responseReady):
@@ -127,16 +134,16 @@ func (s *Stream) beginMessage() error {
 		s.sending, s.favourWork = fromResponses, true
 		r := s.responses.Front()
 		if r.op == OpAtomicResponse {
-			return s.beginAtomicResponse(r)
+			s.sending = fromAtomic
+			return
 		}
 		// The owner may change this memory at any time, so it is volatile.
-		s.sender.Begin(ddp.Header{
+		s.sender.Begin(&ddp.Header{
 			Tagged: true, ULP: OpReadResponse.Control(), STag: r.request.SinkSTag, Offset: r.request.SinkOffset,
 		}, r.source[:], r.request.Size, true)
 	default:
 		s.beginProbe()
 	}
-	return nil
 }
 
 func (s *Stream) workReady() bool {
@@ -174,7 +181,7 @@ func (s *Stream) beginWork(w *Work) {
 	case OpAtomicRequest:
 		s.beginOwn(h, w.inline)
 	default:
-		s.sender.Begin(h, w.Local.Spans, w.Local.Size, false)
+		s.sender.Begin(&h, w.Local.Spans, w.Local.Size, false)
 	}
 }
 
@@ -187,7 +194,7 @@ func (s *Stream) untagged(op Opcode) ddp.Header {
 // beginOwn starts a message whose body RDMAP itself has written.
 func (s *Stream) beginOwn(h ddp.Header, body []byte) {
 	s.ownSpan[0].Bytes = body
-	s.sender.Begin(h, s.ownSpan[:], uint32(len(body)), true)
+	s.sender.Begin(&h, s.ownSpan[:], uint32(len(body)), true)
 }
 
 // retire completes requests in the order of posting, each only when it is done (RFC 5040 5.5).

@@ -16,7 +16,7 @@ const (
 	// gatherOverhead is about what framing adds to a request.
 	gatherOverhead = 24
 	// bulkBytes in one read suggest that more follow.
-	bulkBytes = 16 << 10
+	bulkBytes = 2 << 10
 )
 
 // pacing decides between writing a post at once, for latency, and gathering it, for throughput.

@@ -117,11 +117,11 @@ func (g *Group) Poll() {
 	}
 }
 
-// Flush sends what the members have gathered, unless another goroutine is making a pass.
+// Flush is Poll for an application that has completions to look at already. It makes a pass only
+// during a burst of posts, whose lease keeps each gathered one from waking the group's goroutine.
 func (g *Group) Flush() {
-	if s := g.set.Load(); s != nil && s.anyGathered.Load() && s.driving.TryLock() {
-		s.flush()
-		s.driving.Unlock()
+	if s := g.set.Load(); s != nil && s.bursting.Load() {
+		s.poll(&g.sleepers)
 	}
 }
 

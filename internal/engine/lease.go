@@ -27,6 +27,9 @@ func (s *set) poll(sleepers *atomic.Int32) {
 		}
 	}
 	if s.driving.TryLock() {
+		if s.bursting.Load() {
+			s.bursting.Store(false)
+		}
 		s.pass()
 		s.driving.Unlock()
 	}

@@ -15,6 +15,7 @@ type set struct {
 	lone        atomic.Pointer[Member] // the member, if there is just one
 	gathered    []*Member
 	anyGathered atomic.Bool
+	bursting    atomic.Bool // something was gathered since the application's last poll
 
 	// driving is held for a pass, and guards the slices that it uses.
 	driving  sync.Mutex
@@ -69,6 +70,7 @@ func (s *set) findLone() {
 func (s *set) gather(m *Member) {
 	s.mu.Lock()
 	s.gathered = append(s.gathered, m)
+	s.bursting.Store(true)
 	first := !s.anyGathered.Swap(true)
 	s.mu.Unlock()
 	if first && !s.leased.Load() {
