@@ -26,6 +26,9 @@ const datProviders = `cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "1
 scm u2.0 nonthreadsafe default libdaploscm.so.2 dapl.2.0 "iwarp0 1" ""
 `
 
+// The clients of qperf and perftest race their servers' rdma_listen, which on a busy machine can be any time late.
+const patientDials = "--listen-wait=1m"
+
 func (in installation) pairs(t *testing.T) {
 	conversations := []conversation{
 		rpingPair, rcPingpong, fiPingpong, fio("write"), fio("read"), fio("send"), dtest("cma"), dtest("scm"),
@@ -44,10 +47,10 @@ func (in installation) pairs(t *testing.T) {
 	}
 	for _, c := range conversations {
 		t.Run(c.name, func(t *testing.T) {
-			s := in.sandbox(t)
+			s := in.sandbox(t, patientDials)
 			s.env = []string{"DAT_OVERRIDE=" + s.write("dat.conf", datProviders), "DAPL_SCM_NETDEV=lo"}
 			if c.name == "fio send" || c.name == "rstream" { // which count on InfiniBand's retries
-				s.flags = []string{"--receive-wait=1m"}
+				s.flags = append(s.flags, "--receive-wait=1m")
 			}
 			s.converse(c)
 		})
@@ -78,7 +81,7 @@ func (in installation) conda(t *testing.T) {
 }
 
 func (in installation) qperf(t *testing.T) {
-	s := in.sandbox(t)
+	s := in.sandbox(t, patientDials)
 	startServer(t, s.command("qperf"))
 	const tests = "rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_write_bw rc_rdma_write_lat rc_rdma_write_poll_lat " +
 		"rc_compare_swap_mr rc_fetch_add_mr ver_rc_compare_swap ver_rc_fetch_add"

@@ -20,11 +20,24 @@ func (in installation) checks(t *testing.T) {
 	if err := cProgram("checks", args...).build(program); err != nil {
 		t.Fatal(err)
 	}
-	flags := map[string][]string{"late_receive": {"--receive-wait=1m"}, "mistakes": {"--check"}, "a_confirmed_write_has_been_placed": {"--confirm"}}
+	flags := map[string][]string{
+		"late_receive": {"--receive-wait=1m"}, "mistakes": {"--check"}, "a_confirmed_write_has_been_placed": {"--confirm"},
+		"a_server_may_be_late_to_listen": {"--listen-wait=1m"}, "a_refusal_can_be_final": {"--listen-wait=0"},
+		"a_stranger_cannot_take_a_udp_port": {"--transport=sctp+udp", "--quiet"},
+		// What these print depends on who is first.
+		"the_last_server_gets_longer_to_listen_again": {"--quiet"}, "a_destroyed_qp_ends_its_connection": {"--quiet"},
+	}
 	// The others must print nothing.
 	prints := map[string]string{
 		"rejection_has_private_data":                     `rdma_connect: .* rejected the connection, with private data "no`,
 		"nobody_listens":                                 "rdma_connect: .* nothing listens there",
+		"a_refusal_can_be_final":                         "rdma_connect: .* nothing listens there",
+		"a_server_may_be_late_to_listen":                 "^iwarp: warning: rdma_connect came before the rdma_listen at 127.0.0.1:7471",
+		"a_forgotten_region_gets_a_warning":              "iwarp: warning: ibv_dealloc_pd succeeds although regions",
+		"a_request_is_answered_once":                     "rejected the connection",
+		"a_qp_may_go_while_it_connects":                  "rdma_connect: ",
+		"a_full_cq_raises_an_event":                      "poll it sooner or make it larger",
+		"an_srq_outlives_its_qps":                        "takes its receives from an SRQ",
 		"no_route":                                       "cannot reach 192.0.2.1: network is unreachable",
 		"a_destroyed_listener_drops_its_requests":        "rdma_connect: ",
 		"asynchronous_events":                            "failed: peer's Read names 8 bytes .* no region has that STag",

@@ -46,6 +46,7 @@ Each flag sets an environment variable, which does the same: --mpa-rev sets IWAR
 	addChoiceFlag(cmd, new(cm.TCP), "transport", runenv.Transports, "what carries the connections; both ends need the same")
 	flags := cmd.Flags()
 	flags.Duration("receive-wait", 0, "let a Send wait this long for a late receive, which iWARP hardware does not")
+	flags.Duration("listen-wait", 0, "try a refused connection again for this long; hardware has 0 (default 100ms, or 2s to the last server)")
 	flags.Duration("peer-timeout", cm.DefaultPeerTimeout, "give up on a peer that reads nothing for this long; raise it to use a debugger")
 	flags.Bool("confirm", false, "complete a Send or Write only when the peer has placed it, as InfiniBand does")
 	flags.Bool("check", false, "report send buffers changed while posted, regions deregistered in use, and leaks")

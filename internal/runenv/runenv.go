@@ -29,6 +29,8 @@ type Settings struct {
 	// Address is the device's GID, where QPs without a connection manager meet.
 	Address     netip.Addr
 	ReceiveWait time.Duration
+	// ListenWait is how long a refused connection is tried again. It is nil unless set.
+	ListenWait *time.Duration
 	// Confirm completes a Send or Write only when the peer has placed it.
 	Confirm bool
 	// Check looks for mistakes in the use of the verbs, and Quiet keeps standard error clear.
@@ -50,7 +52,7 @@ func Parse(getenv func(string) string) (Settings, error) {
 		set  func(string) error
 	}{
 		{"transport", s.setTransport}, {"mpa-rev", s.setRevision}, {"profile", s.setProfile},
-		{"port-mapper", s.setPortMapper}, {"address", s.setAddress},
+		{"port-mapper", s.setPortMapper}, {"address", s.setAddress}, {"listen-wait", s.setListenWait},
 		{"receive-wait", duration(&s.ReceiveWait)}, {"peer-timeout", duration(&s.Options.PeerTimeout)},
 		{"crc", onOrOff(&crc)}, {"markers", onOrOff(&s.Options.Markers)},
 		{"confirm", onOrOff(&s.Confirm)}, {"check", onOrOff(&s.Check)}, {"quiet", onOrOff(&s.Quiet)},
@@ -122,6 +124,11 @@ func (s *Settings) setAddress(value string) error {
 		return errors.New("write the one IP address at which peers reach this machine, since it becomes the GID")
 	}
 	return nil
+}
+
+func (s *Settings) setListenWait(value string) error {
+	s.ListenWait = new(time.Duration)
+	return duration(s.ListenWait)(value)
 }
 
 func duration(setting *time.Duration) func(string) error {

@@ -93,10 +93,7 @@ func (id *identifier) connect(param *connParam) error {
 	options := id.port.lend(unix.SO_REUSEADDR, id.socket)
 	options.Source, options.PrivateData, options.Depths = id.local, privateDataOf(param), depthsOf(param)
 	id.state = idConnecting
-	patience := refusalPatience
-	if id.remote == lastServer {
-		patience = relistenPatience
-	}
+	patience := patienceFor(id.remote)
 	go func() {
 		conn, err := id.dial(options, patience)
 		control.Lock()
@@ -121,15 +118,28 @@ var lastServer netip.AddrPort
 
 // Some servers count on a client's set-up being as slow as on hardware: qperf's tells its port
 // before it listens, and perftest's listens anew for each connection. So a refusal is not final at once.
-const refusalPatience, relistenPatience = 100 * time.Millisecond, 2 * time.Second
+func patienceFor(server netip.AddrPort) time.Duration {
+	switch {
+	case settings.ListenWait != nil:
+		return *settings.ListenWait
+	case server == lastServer:
+		return 2 * time.Second
+	default:
+		return 100 * time.Millisecond
+	}
+}
 
 func (id *identifier) dial(options cm.Options, patience time.Duration) (*cm.Conn, error) {
 	const pause = 25 * time.Millisecond
-	for start := time.Now(); ; time.Sleep(pause) {
+	for start, again := time.Now(), false; ; again = true {
 		conn, err := cm.Dial(id.life, dialable(id.remote), id.qp, options)
+		if err == nil && again {
+			sayTolerated("rdma_connect came before the rdma_listen at %v and was tried again; hardware gives REJECTED", id.remote)
+		}
 		if !errors.Is(err, cm.ErrRefused) || time.Since(start) > patience {
 			return conn, err
 		}
+		time.Sleep(pause)
 	}
 }
 

@@ -93,6 +93,9 @@ func say(format string, args ...any) {
 	}
 }
 
+// sayTolerated tells of a program's fault that we let pass, and that hardware would not.
+func sayTolerated(format string, args ...any) { say("warning: "+format, args...) }
+
 func sayMistake(m *verbs.Mistake) { say("mistake: %v", m) }
 
 // refusal is an errno with its cause in words.

@@ -74,6 +74,7 @@ func iwarp_dealloc_pd(public *C.struct_ibv_pd) C.int {
 		// Programs for InfiniBand take untested paths on an iWARP device: ib_send_bw forgets a
 		// region. ibv_dealloc_pd(3) allows success.
 		if err != nil && d.direct && !settings.Check && d.hasOnlyRegions() {
+			sayTolerated("ibv_dealloc_pd succeeds although regions of the PD are still registered; hardware gives EBUSY")
 			d.abandoned, err = true, nil
 		}
 		return err

@@ -108,8 +108,8 @@ func (r *reservation) release() {
 // lend gives the options with which package cm can use the port. sharing is SO_REUSEADDR, or
 // SO_REUSEPORT to keep other users out for as long as the reservation lasts.
 func (r *reservation) lend(sharing int, socket socketOptions) cm.Options {
-	tcp := settings.Transport == cm.TCP
-	if tcp {
+	shared := settings.Transport == cm.TCP || sharing == unix.SO_REUSEPORT && r.deafen()
+	if shared {
 		_ = setFlag(r.fd, sharing, 1) // or else the bind fails, which tells
 	} else {
 		r.release()
@@ -117,11 +117,18 @@ func (r *reservation) lend(sharing int, socket socketOptions) cm.Options {
 	options := settings.Options
 	options.Source = r.at
 	options.Control = func(fd uintptr) {
-		if socket.apply(int(fd)); tcp {
+		if socket.apply(int(fd)); shared {
 			_ = setFlag(int(fd), sharing, 1)
 		}
 	}
 	return options
+}
+
+// deafen keeps a UDP port's datagrams for the socket that shares it: one that is connected to
+// itself gets nobody else's. It reports whether that worked.
+func (r *reservation) deafen() bool {
+	self, err := unix.Getsockname(r.fd)
+	return settings.Transport == cm.SCTPUDP && err == nil && unix.Connect(r.fd, self) == nil
 }
 
 // dialable is an address as package cm takes it.

@@ -186,14 +186,67 @@ CHECK(synchronous_endpoints_over_ipv6)
 	OK(pthread_join(caller, NULL));
 }
 
-CHECK(a_server_may_be_late_to_listen_again)
+// The check has a network of its own, so the count is of its own connections.
+static int refusals(void)
+{
+	FILE *counters = WANT(fopen("/proc/net/snmp", "r"));
+	char line[1024];
+	int count = 0;
+	while (fgets(line, sizeof line, counters))
+		sscanf(line, "Tcp: %*d %*d %*d %*d %*d %*d %d", &count);
+	fclose(counters);
+	return count;
+}
+
+// The test gives this one --listen-wait.
+CHECK(a_server_may_be_late_to_listen)
+{
+	struct end client = {0}, server = {0};
+	resolve(&client, PORT);
+	OK(rdma_connect(client.id, NULL));
+	while (!refusals())
+		WANT(!readable(client.events->fd, 1));
+	accept_next(&server, listen_on(PORT));
+	expect_event(client.events, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+// The test gives this one a --listen-wait of 0.
+CHECK(a_refusal_can_be_final)
+{
+	nobody_listens();
+	WANT(refusals() == 1);
+}
+
+CHECK(the_last_server_gets_longer_to_listen_again)
 {
 	struct end client = {0}, server = {0}, again = {0};
 	connect_pair(&client, &server);
-	int port = ntohs(rdma_get_dst_port(client.id));
-	resolve(&again, port);
+	resolve(&again, ntohs(rdma_get_dst_port(client.id)));
+	struct timespec start, end;
+	clock_gettime(CLOCK_MONOTONIC, &start);
 	OK(rdma_connect(again.id, NULL));
-	WANT(!readable(again.events->fd, 20));
-	accept_next(&server, listen_on(port));
-	expect_event(again.events, RDMA_CM_EVENT_ESTABLISHED);
+	bool ended = readable(again.events->fd, 200);
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	WANT(!ended || end.tv_sec - start.tv_sec >= 2);
+}
+
+CHECK(a_closed_channels_number_serves_a_file)
+{
+	for (int way = 0; way < 4; way++) {
+		int fd = WANT(rdma_create_event_channel())->fd;
+		pid_t child = fork();
+		if (!child) {
+			int file = open("/dev/null", O_WRONLY);
+			if (way == 0)
+				closefrom(fd);
+			else if (way == 1)
+				OK(close_range(fd, fd, 0));
+			else
+				WANT((way == 2 ? dup2(file, fd) : dup3(file, fd, 0)) == fd);
+			while (fcntl(fd, F_GETFD) < 0)
+				WANT(open("/dev/null", O_WRONLY) >= 0);
+			_exit(write(fd, "log", 3) != 3);
+		}
+		await_exit(child, 0);
+	}
 }

@@ -109,3 +109,36 @@ CHECK(a_far_gid_needs_an_address)
 	mask |= IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	WANT(ibv_modify_qp(e.qp, &attr, mask) == ENETUNREACH);
 }
+
+// The test gives this one --transport sctp+udp.
+CHECK(a_stranger_cannot_take_a_udp_port)
+{
+	struct end ends[2] = {0};
+	pair_directly(&ends[0], &ends[1], 0);
+	exchange(&ends[0], &ends[1]);
+	for (struct end *e = ends; e < ends + 2; e++) {
+		int on = 1, stranger = socket(AF_INET, SOCK_DGRAM, 0);
+		OK(ibv_modify_qp(e->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+		OK(setsockopt(stranger, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on));
+		FAILS(bind(stranger, loopback(e->qp->qp_num & 0xffff), sizeof(struct sockaddr_in)), EADDRINUSE);
+	}
+	// The dialling end is alone, and has no socket open between its tries.
+	struct end lone[2] = {0};
+	open_end(&lone[0]);
+	open_end(&lone[1]);
+	struct end *dialling = &lone[lone[1].qp->qp_num < lone[0].qp->qp_num], *late = &lone[dialling == lone];
+	aim(dialling, late->qp->qp_num, 0);
+	FAILS(bind(socket(AF_INET, SOCK_DGRAM, 0), loopback(dialling->qp->qp_num & 0xffff), sizeof(struct sockaddr_in)), EADDRINUSE);
+	aim(late, dialling->qp->qp_num, 0);
+	exchange(dialling, late);
+}
+
+CHECK(a_forgotten_region_gets_a_warning)
+{
+	struct end a = {0}, b = {0};
+	pair_directly(&a, &b, 0);
+	WANT(ibv_dealloc_pd(a.pd) == EBUSY); // for its QP
+	OK(ibv_destroy_qp(a.qp));
+	OK(ibv_dealloc_pd(a.pd));
+	OK(ibv_dereg_mr(a.mr));
+}

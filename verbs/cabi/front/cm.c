@@ -1,5 +1,6 @@
 // The device /dev/infiniband/rdma_cm, as librdmacm uses it: it opens one for each event channel,
 // checks that it is that device, and writes the commands of <rdma/rdma_user_cm.h> to it.
+#include <fcntl.h>
 #include <rdma/rdma_user_cm.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
@@ -10,34 +11,55 @@
 // The latest event, until its thread comes back for another.
 static struct {
 	atomic_int fd, thread;
-	atomic_long time;
+	_Atomic clockid_t processor_clock;
+	atomic_long time, processor_time;
 } latest;
 
-static long milliseconds(void)
+static long milliseconds(clockid_t clock)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	struct timespec now = {0};
+	clock_gettime(clock, &now);
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static bool is_runnable(int thread)
+{
+	char path[64], status[128] = "";
+	sprintf(path, "/proc/self/task/%d/stat", thread);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const char *name_end = read(fd, status, sizeof status - 1) > 0 ? strrchr(status, ')') : NULL;
+	close(fd);
+	return name_end && !strncmp(name_end, ") R", 3);
+}
+
+// Time in which a busy machine keeps the thread from a processor does not count.
+static bool may_return(int thread)
+{
+	enum { PATIENCE_MS = 100, PROCESSOR_PATIENCE_MS = 10 };
+	return !tgkill(getpid(), thread, 0) &&
+	       (milliseconds(CLOCK_MONOTONIC) - latest.time < PATIENCE_MS ||
+		(milliseconds(latest.processor_clock) - latest.processor_time < PROCESSOR_PATIENCE_MS && is_runnable(thread)));
 }
 
 // rping frees its channel under a thread that loops on it, and survives only if that is waiting.
 // So a close gives a thread that has just taken an event a moment to return.
 void await_reader(int fd)
 {
-	enum { PATIENCE_MS = 100 };
-	for (int thread; (thread = latest.thread) && latest.fd == fd && thread != gettid() && !tgkill(getpid(), thread, 0) &&
-			 milliseconds() - latest.time < PATIENCE_MS;)
+	for (int thread; (thread = latest.thread) && latest.fd == fd && thread != gettid() && may_return(thread);)
 		usleep(200);
 }
 
 static int get_event(int fd, void *command, size_t size)
 {
 	int self = gettid();
+	clockid_t clock;
 	atomic_compare_exchange_strong(&latest.thread, &(int){self}, 0);
-	int error = NEXT_EVENT(cm_command, fd, command, size, false);
-	if (!error) {
+	int error = NEXT_EVENT(cm_command, fd, true, command, size, false);
+	if (!error && !pthread_getcpuclockid(pthread_self(), &clock)) {
 		latest.fd = fd;
-		latest.time = milliseconds();
+		latest.time = milliseconds(CLOCK_MONOTONIC);
+		latest.processor_clock = clock;
+		latest.processor_time = milliseconds(clock);
 		latest.thread = self;
 	}
 	return error;

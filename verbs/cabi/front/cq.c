@@ -63,7 +63,7 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 
 EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
-	if (fail(NEXT_EVENT(get_cq_event, channel->fd, cq)))
+	if (fail(NEXT_EVENT(get_cq_event, channel->fd, false, cq)))
 		return -1;
 	*cq_context = (*cq)->cq_context;
 	return 0;

@@ -1,6 +1,7 @@
 // Event descriptors. Each is an eventfd that counts the events in a queue of Go's.
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 #include "front.h"
 
@@ -39,23 +40,64 @@ int await_event(int fd, bool begun)
 	return error;
 }
 
-// librdmacm closes its channels like any other descriptor.
-OVERRIDE(int, close, int fd)
+// The number of a channel that is closed in any way must serve a file like any other afterwards.
+static void end_channels(unsigned first, unsigned last)
 {
-	if (channel_of(fd) && own_process()) {
+	for (unsigned fd = first; fd <= last && fd < (unsigned)limit; fd++) {
+		if (!channels[fd] || !own_process())
+			continue;
 		await_reader(fd);
 		if (loaded())
 			GO(close_events, fd);
 		channels[fd] = NO_CHANNEL;
 	}
+}
+
+// librdmacm closes its channels like any other descriptor.
+OVERRIDE(int, close, int fd)
+{
+	end_channels(fd, fd);
 	return NEXT(close)(fd);
 }
 
-// dlsym is not safe in a signal handler, where close is.
+OVERRIDE(int, close_range, unsigned first, unsigned last, int flags)
+{
+	if (!flags)
+		end_channels(first, last);
+	return syscall(SYS_close_range, first, last, flags);
+}
+
+OVERRIDE(void, closefrom, int first)
+{
+	end_channels(first < 0 ? 0 : first, MAX_DESCRIPTORS);
+	NEXT(closefrom)(first);
+}
+
+static void replace_channel(int from, int to)
+{
+	if (channel_of(to) && from != to && fcntl(from, F_GETFD) >= 0)
+		end_channels(to, to);
+}
+
+OVERRIDE(int, dup2, int from, int to)
+{
+	replace_channel(from, to);
+	return NEXT(dup2)(from, to);
+}
+
+OVERRIDE(int, dup3, int from, int to, int flags)
+{
+	replace_channel(from, to);
+	return NEXT(dup3)(from, to, flags);
+}
+
+// dlsym is not safe in a signal handler, where these are.
 __attribute__((constructor)) static void resolve(void)
 {
 	int error = errno;
 	override_close(-1);
+	override_dup2(-1, -1);
+	override_dup3(-1, -1, 0);
 	errno = error;
 }
 
@@ -66,7 +108,7 @@ void renew_channels(void)
 		if (!channels[fd])
 			continue;
 		int fresh = eventfd(0, FLAGS | (fcntl(fd, F_GETFL) & O_NONBLOCK));
-		dup3(fresh, fd, O_CLOEXEC);
+		syscall(SYS_dup3, fresh, fd, O_CLOEXEC); // our dup3 would end the channel
 		close(fresh);
 	}
 }
@@ -89,7 +131,7 @@ void await_acknowledged(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint
 
 EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	return fail(NEXT_EVENT(get_async_event, context->async_fd, event)) ? -1 : 0;
+	return fail(NEXT_EVENT(get_async_event, context->async_fd, false, event)) ? -1 : 0;
 }
 
 EXPORT void ibv_ack_async_event(struct ibv_async_event *event)

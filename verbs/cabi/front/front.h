@@ -94,10 +94,10 @@ void renew_channels(void);
 int await_event(int fd, bool begun);
 
 // NEXT_EVENT waits for a descriptor's next event, and takes it with a call to Go. Go gives EAGAIN
-// if the event has gone with its object meanwhile.
-#define NEXT_EVENT(name, descriptor, ...)                                                                  \
+// if the event has gone with its object meanwhile. begun says that the descriptor was seen open.
+#define NEXT_EVENT(name, descriptor, begun, ...)                                                           \
 	({                                                                                                 \
-		int fd_ = descriptor, error_ = 0;                                                          \
+		int fd_ = descriptor, error_ = begun;                                                      \
 		while (!(error_ = await_event(fd_, error_)) && (error_ = GO(name, fd_, __VA_ARGS__)) == EAGAIN) { \
 		}                                                                                          \
 		error_;                                                                                    \
