@@ -61,6 +61,49 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// The objects of one end are made from the outside in, and closed in the opposite order.
+func ExampleOpen() {
+	device := must(verbs.Open(verbs.DeviceOptions{}))
+	defer device.Close()
+	pd := must(device.AllocPD())
+	defer pd.Close()
+	cq := must(device.CreateCQ(16))
+	defer cq.Close()
+	inbox := must(pd.RegisterMR(make([]byte, 64), verbs.AccessLocalWrite))
+	defer inbox.Close()
+	qp := must(pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSendWR: 8, MaxRecvWR: 8}))
+	defer qp.Close()
+
+	must(qp.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{inbox.SGE()}}))
+	fmt.Println(qp.State()) // until cm.Dial or Request.Accept connects it
+	// Output: Idle
+}
+
+// A graceful close finishes what has been posted, and flushes the receives that are left.
+func ExampleQP_Disconnect() {
+	ctx := context.Background()
+	client, server := newEndpoint(0), newEndpoint(verbs.AccessLocalWrite)
+	defer client.close()
+	defer server.close()
+	inbox := verbs.RecvWR{SGL: []verbs.SGE{server.mr.SGE()}}
+	must(server.qp.PostRecv(inbox, inbox))
+	connect(ctx, client, server)
+	must(client.qp.PostSend(verbs.SendWR{SGL: []verbs.SGE{client.mr.SGE()}}))
+
+	fmt.Println(client.qp.Disconnect(ctx))
+	<-server.qp.Done()
+	wcs := make([]verbs.WC, 2)
+	for _, wc := range wcs[:must(server.cq.Poll(wcs))] {
+		fmt.Println(wc.Status)
+	}
+	fmt.Println(server.qp.Err())
+	// Output:
+	// <nil>
+	// success
+	// flushed
+	// the connection was closed
+}
+
 // A Send lands in a receive that the peer has posted beforehand.
 func Example() {
 	ctx := context.Background()

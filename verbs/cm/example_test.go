@@ -37,6 +37,24 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// Only the address chooses the transport. This one is SCTP in user space.
+func ExampleListen() {
+	ctx := context.Background()
+	client, server := newEnd(), newEnd()
+	defer client.close()
+	defer server.close()
+
+	listener := must(cm.Listen(ctx, "sctp+udp://127.0.0.1:0", cm.Options{}))
+	defer listener.Close()
+	var dialling sync.WaitGroup
+	defer dialling.Wait()
+	dialling.Go(func() { must(cm.Dial(ctx, listener.Addr().String(), client.qp, cm.Options{})) })
+
+	request := must(listener.Next(ctx))
+	fmt.Println(must(request.Accept(ctx, server.qp, cm.Answer{})).Transport)
+	// Output: sctp+udp
+}
+
 func ExampleDial() {
 	ctx := context.Background()
 	client, server := newEnd(), newEnd()

@@ -8,7 +8,7 @@ import (
 	"github.com/iwarp/iwarp/verbs/verbstest"
 )
 
-// This is the test that docs/verbs.md shows.
+// This is the test that docs/verbs.md and the package's comment show.
 func TestHello(t *testing.T) {
 	client, server := verbstest.Pair(t, verbstest.Options{})
 	inbox := server.Register(make([]byte, 64), verbs.AccessLocalWrite)

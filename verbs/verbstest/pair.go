@@ -1,6 +1,15 @@
 // Package verbstest gives a Go test two connected RNICs in one call.
 //
-//	client, server := verbstest.Pair(t, verbstest.Options{})
+//	func TestHello(t *testing.T) {
+//		client, server := verbstest.Pair(t, verbstest.Options{})
+//		inbox := server.Register(make([]byte, 64), verbs.AccessLocalWrite)
+//		server.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{inbox.SGE()}})
+//
+//		client.PostSend(verbs.SendWR{SGL: []verbs.SGE{client.Register([]byte("hello"), 0).SGE()}})
+//		if got := inbox.Bytes()[:server.Wait().Len]; string(got) != "hello" {
+//			t.Errorf("got %q", got)
+//		}
+//	}
 //
 // Everything is cleaned up with the test, which fails on the mistakes that hardware punishes at
 // random: a send buffer changed while posted, a region deregistered while in use, and objects
