@@ -56,3 +56,21 @@ func TestRFCsNamesOnlyWhatExists(t *testing.T) {
 		}
 	}
 }
+
+func TestRFCsGivesEachRowATestOrAReason(t *testing.T) {
+	text, err := os.ReadFile("../RFCs.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Section, requirement, status, code, tests and cases.
+	rows := regexp.MustCompile(`(?m)^\| [\dA-Z][\d., A]* \|[^|\n]+\| ([^|\n]+) \|[^|\n]+\|([^|\n]+)\|[^|\n]+\|$`).FindAllStringSubmatch(string(text), -1)
+	if len(rows) == 0 {
+		t.Fatal("RFCs.md has no rows")
+	}
+	met, test := regexp.MustCompile(`^(yes|partly: \w)`), regexp.MustCompile("`(Test|Fuzz)\\w+`")
+	for _, row := range rows {
+		if status, tests := row[1], row[2]; !strings.HasPrefix(status, "host") && (!met.MatchString(status) || !test.MatchString(tests)) {
+			t.Errorf("this row lacks a test, or does not say what is missing:\n%s", row[0])
+		}
+	}
+}
