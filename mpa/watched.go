@@ -7,7 +7,7 @@ import (
 	"github.com/iwarp/iwarp/internal/socket"
 )
 
-// Watcher hears of all that passes through a connection.
+// Watcher hears of all that passes through a connection, as a recording must.
 type Watcher interface {
 	// Sending comes before a write, and SendFailed after one that failed.
 	Sending(pieces ...[]byte)

@@ -2,7 +2,6 @@ package pcaptests
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +18,11 @@ import (
 )
 
 // outside is a folder of captures that are not ours to ship. Without it, their tests do not run.
-var outside = cmp.Or(os.Getenv("IWARP_CAPTURES"), "../../shared/captures")
+var outside = os.Getenv("IWARP_CAPTURES")
 
 func needOutside(t *testing.T) {
-	if _, err := os.Stat(outside); err != nil {
-		t.Skipf("%s is absent; IWARP_CAPTURES names another folder", outside)
+	if outside == "" {
+		t.Skip("IWARP_CAPTURES names no folder of outside captures")
 	}
 }
 

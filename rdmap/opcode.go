@@ -3,6 +3,8 @@
 //
 // A [Stream] is one connection's state machine. It has no socket, goroutine or clock of its own:
 // its owner posts work, and calls Receive and Transmit when the lower layer is ready.
+//
+// Package verbs is such an owner, and the interface for applications.
 package rdmap
 
 import "fmt"

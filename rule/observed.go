@@ -3,7 +3,7 @@ package rule
 // These bind a sender, but a receiver ignores a breach or cannot tell it from something else.
 // Only an observer of the wire judges them.
 
-// MPA (RFC 5044).
+// MPA (RFC 5044), judged by an observer.
 var (
 	ULPDULength     = define("rfc5044/3/ulpdu-length", Must)
 	MULPDU          = define("rfc5044/4.5/mulpdu", Should)
@@ -17,7 +17,7 @@ var (
 	AfterReject     = define("rfc5044/7.1.2/after-reject", Must)
 )
 
-// Enhanced connection establishment (RFC 6581).
+// Enhanced connection establishment (RFC 6581), judged by an observer.
 var (
 	EnhancedRevision  = define("rfc6581/6/enhanced-revision", Must)
 	ResponderORD      = define("rfc6581/9.1/responder-ord", Must)
@@ -25,7 +25,7 @@ var (
 	RTRFlags          = define("rfc6581/9.2/rtr-flags", Must)
 )
 
-// DDP (RFC 5041).
+// DDP (RFC 5041), judged by an observer.
 var (
 	DDPReserved       = define("rfc5041/4.1/reserved", Must)
 	ULPConstant       = define("rfc5041/4.2/ulp-constant", Must)
@@ -36,7 +36,7 @@ var (
 	FinishMessage     = define("rfc5041/6.2.1/finish-message", Should)
 )
 
-// RDMAP (RFC 5040).
+// RDMAP (RFC 5040), judged by an observer.
 var (
 	RDMAPReserved     = define("rfc5040/4.1/reserved", Must)
 	UnusedSTag        = define("rfc5040/4.1/invalidate-stag-zero", Must)

@@ -2,7 +2,7 @@ package rule
 
 // These oblige an end to accept or to do something. Only a peer that tries can judge them.
 
-// MPA (RFC 5044).
+// MPA (RFC 5044), judged by a peer that tries.
 var (
 	ULPDUSize       = define("rfc5044/3/ulpdu-size", Must)
 	MarkerPlacement = define("rfc5044/4.3/marker-placement", Must)
@@ -15,13 +15,13 @@ var (
 	NothingAfterMPA = define("rfc5044/8/nothing-after-error", Must)
 )
 
-// Enhanced connection establishment (RFC 6581).
+// Enhanced connection establishment (RFC 6581), judged by a peer that tries.
 var (
 	RTRAgreed      = define("rfc6581/9.2/rtr-agreed", Must)
 	InitiatorDepth = define("rfc6581/9.1/initiator-ord", Must)
 )
 
-// DDP (RFC 5041).
+// DDP (RFC 5041), judged by a peer that tries.
 var (
 	Placement       = define("rfc5041/5.2/placement", Must)
 	Delivery        = define("rfc5041/5.4/delivery", Must)
@@ -29,7 +29,7 @@ var (
 	NothingAfterDDP = define("rfc5041/7.1/nothing-after-error", Must)
 )
 
-// RDMAP (RFC 5040).
+// RDMAP (RFC 5040), judged by a peer that tries.
 var (
 	SinkCopied     = define("rfc5040/4.4/sink-copied", Must)
 	WritePlaced    = define("rfc5040/5.1/write-placed", Must)
@@ -43,7 +43,7 @@ var (
 	STagRandom     = define("rfc5040/8.1.1/stag-unpredictable", Must)
 )
 
-// Security (RFC 5042).
+// Security (RFC 5042), judged by a peer that tries.
 var (
 	OtherDomain   = define("rfc5042/6.1.1/other-domain", Must)
 	BufferOverrun = define("rfc5042/6.2.1/buffer-overrun", Must)
@@ -52,14 +52,14 @@ var (
 	StreamsApart  = define("rfc5042/6.4.1/streams-apart", Should)
 )
 
-// DDP over SCTP (RFC 5043).
+// DDP over SCTP (RFC 5043), judged by a peer that tries.
 var (
 	SessionsApart   = define("rfc5043/6/sessions-apart", Must)
 	SessionEnd      = define("rfc5043/6.2/session-terminate", Must)
 	OtherIndication = define("rfc5043/11.1/other-indication", Must)
 )
 
-// RDMAP extensions (RFC 7306).
+// RDMAP extensions (RFC 7306), judged by a peer that tries.
 var (
 	ExtensionHeader   = define("rfc7306/4.1/header", Must)
 	FetchAddResult    = define("rfc7306/5.1.1/fetch-add", Must)

@@ -1,5 +1,9 @@
 // Package rule is the catalogue of the iWARP requirements that the stack enforces, the
 // Terminate codes that answer them, and the error that reports a broken one.
+//
+// The rules are of three kinds. A receiver enforces the first, and those are the ones that
+// errors.Is finds in the error of a connection. The second bind a sender, and only an observer of
+// the wire can judge them. The third oblige an end to do something, and only a peer that tries can.
 package rule
 
 import (

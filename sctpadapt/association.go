@@ -110,7 +110,7 @@ func (a Addr) Network() string { return a.Scheme }
 
 func (a Addr) String() string { return a.Scheme + "://" + a.HostPort }
 
-// CheckLimits judges the settings that both back ends have.
+// CheckLimits is for back ends: it judges the Streams and PeerTimeout of their Config.
 func CheckLimits(streams int, peerTimeout time.Duration) error {
 	switch {
 	case streams < 1 || streams > math.MaxUint16:

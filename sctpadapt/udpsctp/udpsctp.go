@@ -43,7 +43,8 @@ type Config struct {
 	Streams int
 	// PeerTimeout is how long a peer may be silent, [sctpadapt.DefaultPeerTimeout] if 0.
 	PeerTimeout time.Duration
-	// MTU is the size of the largest SCTP packet to send, which is the UDP payload.
+	// MTU is the size of the largest SCTP packet to send, which is the UDP payload. 0 is
+	// [DefaultMTU], or [LoopbackMTU] on loopback.
 	MTU int
 	// Port is the SCTP port to dial, if it differs from the UDP port. A listener answers on all.
 	Port uint16

@@ -70,8 +70,8 @@ type Options struct {
 	ConnectTimeout, ReplyTimeout, RequestTimeout, ReadyTimeout time.Duration
 	// PeerTimeout is how long the peer of an established connection may answer nothing, or over
 	// TCP read nothing of what waits for it, before the connection is lost. Probes cover idle times,
-	// so a live peer may be idle for ever. 0 is [DefaultPeerTimeout]. Raise it for a peer that
-	// stops in a debugger.
+	// so a live peer may be idle for ever. 0 is [DefaultPeerTimeout], or over SCTP
+	// [sctpadapt.DefaultPeerTimeout]. Raise it for a peer that stops in a debugger.
 	PeerTimeout time.Duration
 
 	// SCTP tunes the associations of sctp:// and sctp+udp://. There NoCRC and Markers have no
