@@ -130,10 +130,10 @@ func scripted(t *testing.T, conn net.Conn) *peer.MPA {
 }
 
 // scriptedResponder makes e dial a scripted peer, which answers with reply.
-func scriptedResponder(t *testing.T, e end, options cm.Options, reply mpa.Frame) (*peer.Peer, mpa.Frame, error) {
+func scriptedResponder(t *testing.T, e end, reply mpa.Frame) (*peer.Peer, mpa.Frame, error) {
 	t.Helper()
 	listener := plainListener(t)
-	dialled := dial(t, listener.Addr(), e, options)
+	dialled := dial(t, listener.Addr(), e, cm.Options{})
 	link := scripted(t, must(listener.Accept()))
 	reply.Kind = mpa.Reply
 	request, err := link.Respond(func(mpa.Frame) mpa.Frame { return reply })

@@ -6,13 +6,12 @@ import (
 	"github.com/iwarp/iwarp/internal/peer"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/rdmap"
-	"github.com/iwarp/iwarp/verbs/cm"
 )
 
 // Linux's siw may leave the first message unread until another follows.
 func TestDialNudgesASilentResponder(t *testing.T) {
 	t.Parallel()
-	p, _, err := scriptedResponder(t, testQP(t), cm.Options{}, enhanced(1, llp.RTRWrite))
+	p, _, err := scriptedResponder(t, testQP(t), enhanced(1, llp.RTRWrite))
 	check(t, err)
 	for _, want := range []string{"the ready-to-receive message", "a nudge"} {
 		if got := p.Next(); got.Outcome != peer.Delivered || got.Message.Op() != rdmap.OpWrite || len(got.Message.Payload) != 0 {

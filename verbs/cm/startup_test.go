@@ -39,7 +39,7 @@ func TestReplyMirrorsPeerToPeerAndNamesOneOfferedType(t *testing.T) {
 }
 
 func TestInitiatorSendsTheReadThatTheReplyNames(t *testing.T) {
-	p, request, err := scriptedResponder(t, testQP(t), cm.Options{}, enhanced(1, llp.RTRRead))
+	p, request, err := scriptedResponder(t, testQP(t), enhanced(1, llp.RTRRead))
 	check(t, err)
 	if !request.CRC || request.Markers || !request.Terms.PeerToPeer || request.Terms.RTR != llp.RTRWrite|llp.RTRRead {
 		t.Errorf("the default request is %+v with %+v", request, request.Terms)
@@ -57,7 +57,7 @@ func TestInitiatorTerminatesWhatItCannotAgreeTo(t *testing.T) {
 		rule.NoMatchingRTR:   enhanced(1, llp.RTRSend),
 		rule.ConnectionModel: enhanced(1, 0),
 	} {
-		p, _, err := scriptedResponder(t, testQP(t), cm.Options{}, reply)
+		p, _, err := scriptedResponder(t, testQP(t), reply)
 		wantError(t, err, want)
 		if event := p.Next(); event.Outcome != peer.Terminated || event.WireCode() != want.Code {
 			t.Errorf("%v: got %v", want, event)
@@ -123,7 +123,7 @@ func TestBadRequestGetsAClosedConnectionAndHarmsNoOther(t *testing.T) {
 
 func TestBadReplyGetsAClosedConnection(t *testing.T) {
 	for _, revision := range []uint8{0, 3} {
-		p, _, err := scriptedResponder(t, testQP(t), cm.Options{}, mpa.Frame{Revision: revision})
+		p, _, err := scriptedResponder(t, testQP(t), mpa.Frame{Revision: revision})
 		wantError(t, err, rule.StartupRevision)
 		wantHangUp(t, p.Link.(*peer.MPA))
 	}
