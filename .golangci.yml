@@ -82,6 +82,7 @@ linters:
             - github.com/iwarp/iwarp/internal/buffer$
             - github.com/iwarp/iwarp/internal/ring$
             - github.com/iwarp/iwarp/internal/crc32c$
+            - github.com/iwarp/iwarp/internal/pionconf$
             - github.com/iwarp/iwarp/internal/socket$
         ddp:
           list-mode: strict
