@@ -47,8 +47,7 @@ func (u *understudy) flawOf(m *message) flaw {
 	return flaws[u.script.terminate.code]
 }
 
-// register makes a region between guard bytes, at the captured offset. Each message has its own,
-// so that no later one can hide where it put its bytes.
+// register makes a region between guard bytes, at the captured offset.
 func (u *understudy) register(d *duty, size int64, offset uint64, access verbs.Access, f flaw) (*verbs.MR, error) {
 	if u.size += size + segmentCost; u.size > MaxBytes {
 		return nil, fmt.Errorf("the buffers that the capture implies are %w of %d MiB", capture.ErrLimit, MaxBytes>>20)
@@ -94,13 +93,8 @@ func result(request *message) []byte {
 	}
 }
 
-// prepareFor makes the buffers that a played message needs.
+// prepareFor makes the receive that a played message needs.
 func (u *understudy) prepareFor(m *message) error {
-	if at, ok := target(m.Segment); ok {
-		if err := u.prepareTarget(m, at); err != nil {
-			return err
-		}
-	}
 	op, f := m.Ref.Op, u.flawOf(m)
 	if op.Invalidates() && f != short && u.script.terminate != nil && u.script.terminate.code != rule.NoBuffer.Code {
 		f = sound // the flaw is the target's
@@ -109,45 +103,13 @@ func (u *understudy) prepareFor(m *message) error {
 		return nil
 	}
 	d, id := u.newDuty(m)
-	d.want = &verbs.WC{Op: verbs.OpRecv, Len: len(m.Payload), Solicited: op.Solicited(), Invalidated: u.targets[m].stag}
+	d.want = &verbs.WC{Op: verbs.OpRecv, Len: len(m.Payload), Solicited: op.Solicited()}
 	if d.content = m.Payload; op.Immediate() && len(m.Payload) == rdmap.ImmediateSize {
 		d.want.Op, d.want.Immediate, d.content = verbs.OpRecvImmediate, binary.BigEndian.Uint64(m.Payload), nil
 	}
 	mr, err := u.register(d, int64(len(m.Payload)), 0, verbs.AccessLocalWrite, f)
 	if err == nil {
 		u.receives = append(u.receives, verbs.RecvWR{ID: id, SGL: []verbs.SGE{mr.SGE()}})
-	}
-	return err
-}
-
-func (u *understudy) prepareTarget(m *message, at place) error {
-	f := u.flawOf(m)
-	if f == missing {
-		u.targets[m] = place{0, at.offset} // no region has STag 0
-		return nil
-	}
-	d, _ := u.newDuty(m)
-	var (
-		read    rdmap.ReadRequest
-		atomic  rdmap.AtomicRequest
-		size    int64
-		initial = result(m)
-		access  = verbs.AccessRemoteInvalidate
-	)
-	switch op := m.Ref.Op; {
-	case op == rdmap.OpWrite:
-		size, access, d.content = int64(len(m.Payload)), writable, m.Payload
-	case op == rdmap.OpReadRequest && read.Parse(m.Payload):
-		size, access = int64(read.Size), verbs.AccessRemoteRead
-	case op == rdmap.OpAtomicRequest && atomic.Parse(m.Payload):
-		if size, access = rdmap.AtomicSize, verbs.AccessLocalWrite|verbs.AccessRemoteAtomic; len(initial) == rdmap.AtomicSize {
-			d.content = binary.NativeEndian.AppendUint64(nil, atomic.Apply(binary.NativeEndian.Uint64(initial)))
-		}
-	}
-	mr, err := u.register(d, size, at.offset, access, f)
-	if err == nil {
-		copy(mr.Bytes(), initial)
-		u.targets[m] = place{mr.STag(), at.offset}
 	}
 	return err
 }

@@ -21,6 +21,8 @@ func (p *player) take(event peer.Event) {
 	solicited := (lane == laneRead || lane == laneAtomic) && p.outstanding > 0
 	p.outstanding -= int(count(solicited))
 	switch {
+	case p.probing && lane == laneRead:
+		p.probing = false
 	case p.takeRTR(&event.Message), silent(live):
 	case len(p.expected[lane]) > 0:
 		p.compare(p.expected[lane][0], event)

@@ -20,6 +20,17 @@ func (u *understudy) confirm(r *Result) {
 			r.differ(d.Frame, fields, "on our stack, the %v's %v %s", d.From, d.Ref.Op, problem)
 		}
 	}
+	for _, region := range u.regions {
+		if !u.uncertain(region.uses[0].message) {
+			region.confirm(r)
+		}
+	}
+}
+
+// uncertain reports whether the capture leaves open what a message has brought about.
+func (u *understudy) uncertain(m *message) bool {
+	unanswered := isRequest(m.Ref.Op) && (m.response == nil || m.response.unfinished || u.script.doomed(m.response))
+	return m == u.script.culprit || m.unfinished || unanswered
 }
 
 func (u *understudy) check(d *duty, r *Result) (problem string, fields []Field) {
@@ -30,8 +41,7 @@ func (u *understudy) check(d *duty, r *Result) (problem string, fields []Field) 
 			return "changed bytes outside its buffer", nil
 		}
 	}
-	unanswered := isRequest(d.Ref.Op) && (d.response == nil || d.response.unfinished || u.script.doomed(d.response))
-	if d.message == u.script.culprit || d.unfinished || unanswered {
+	if u.uncertain(d.message) {
 		return "", nil
 	}
 	if d.want != nil {

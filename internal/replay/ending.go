@@ -14,9 +14,9 @@ func (p *player) finish() (abort bool) {
 	liveEnds := live.Closed || live.Reset
 	// After a Terminate, or beyond the end of the capture, the live side may do as it likes.
 	judged := !p.over && p.script.terminate == nil && liveEnds && len(p.result.Differences) < MaxDifferences
-	liveFirst := judged && c.FirstCloser == p.live && p.placed == nil
+	liveFirst := judged && c.FirstCloser == p.live && p.understudy == nil
 	if !liveFirst {
-		if own.Reset && !own.Closed && c.FirstCloser == p.Side && p.placed == nil {
+		if own.Reset && !own.Closed && c.FirstCloser == p.Side && p.understudy == nil {
 			return true
 		}
 		_ = p.wire.CloseWrite() // the reader reports a broken wire

@@ -151,6 +151,8 @@ func (l *loader) close(c *follow.Connection) {
 		switch from := follow.Side(from); {
 		case half.Blind:
 			d.refuse("the capture lacks some of what the %v sent", from)
+		case half.Damaged > 0: // unlike the notice, this is withdrawn if CRCs bear the packet out
+			d.refuse("frame %d has a wrong checksum and no sound copy, so it may not show what the %v sent; capture again", half.Damaged, from)
 		case half.Startup == nil:
 			d.refuse("the %v sent no start-up message", from)
 		case half.Startup.Err != nil:

@@ -42,6 +42,22 @@ func TestADefectiveCaptureIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
+func TestAWrongChecksumIsRefusedUnlessACRCBearsThePacketOut(t *testing.T) {
+	const checksumAt = 14 + 20 + 16
+	for _, crc := range []bool{false, true} {
+		var c synth.Capture
+		conn := c.Connect(mpa.Format{CRC: crc})
+		conn.Message(initiator, rdmap.OpSend, synth.Pattern(200))
+		c.Frames[len(c.Frames)-1].Data[checksumAt] ^= 1
+		conn.Message(responder, rdmap.OpSend, synth.Pattern(200))
+		conn.Close(initiator)
+		err := must(replay.Load(bytes.NewReader(c.Bytes()), 0))[0].Err
+		if crc != (err == nil) || !crc && !strings.Contains(err.Error(), "wrong checksum") {
+			t.Errorf("with CRCs %t: %v", crc, err)
+		}
+	}
+}
+
 func TestAHugeReadAllocatesNothing(t *testing.T) {
 	script := scripted(t, func(c *synth.TCP) { c.Ask(initiator, 1<<31-1) })
 	for side := range follow.Side(2) {

@@ -69,8 +69,11 @@ type player struct {
 	live   follow.Side
 	result *Result
 	memory *memory
-	// placed has the targets of played messages that are known beforehand.
-	placed map[*message]place
+	// understudy is the live side in a rehearsal, or nil.
+	understudy *understudy
+	// requests counts the played Reads and atomics, and probes the empty Reads put in between.
+	requests, probes uint32
+	probing          bool
 	// unlearned has STags that were sent with their captured values.
 	unlearned []ddp.STag
 
@@ -159,7 +162,9 @@ func (p *player) exchange() {
 	for !p.over && len(p.result.Differences) < MaxDifferences {
 		switch m := p.next(); {
 		case m != nil:
-			p.send(m)
+			if p.settle(m); !p.over {
+				p.send(m)
+			}
 		case p.awaited() == nil && p.unsent.first(byNumber, always) == nil && !p.rtrDue:
 			return
 		default:

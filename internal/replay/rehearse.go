@@ -20,12 +20,12 @@ import (
 // that side's requests. Besides its messages, its completions and its memory are then checked.
 func Rehearse(ctx context.Context, script *Script, device *verbs.Device, options Options) (_ *Result, err error) {
 	p := newPlayer(script, options)
-	u := &understudy{script: script, side: p.live, timeout: options.Timeout, targets: map[*message]place{}}
+	u := newUnderstudy(script, p.live, options.Timeout)
 	defer func() { err = errors.Join(err, u.close()) }()
 	if err := u.prepare(device); err != nil {
 		return nil, err
 	}
-	if p.placed = u.targets; u.failure != nil {
+	if p.understudy = u; u.failure != nil {
 		u.confirm(p.result)
 		return p.result, nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/iwarp/iwarp/ddp"
 	"github.com/iwarp/iwarp/internal/peer"
+	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/rdmap"
 )
 
@@ -24,8 +25,31 @@ func (p *player) send(m *message) {
 		}
 	}
 	p.outstanding += int(count(isRequest(m.Ref.Op)))
+	p.requests += uint32(count(isRequest(m.Ref.Op)))
 	p.result.Sent++
 	p.step(m)
+}
+
+// settle lets our own stack finish with the memory that a message is about to use again. The
+// response to an empty Read proves that all before it has been placed (RFC 5040 5.5).
+func (p *player) settle(m *message) {
+	u := p.understudy
+	if u == nil || u.uses[m] == nil || !u.uses[m].waits || p.depth == 0 {
+		return
+	}
+	for p.outstanding > 0 && !p.over {
+		p.take(p.await())
+	}
+	probe := p.peer.RTR(llp.RTRRead)
+	p.probes++
+	probe.MSN = p.requests + p.probes + msnsTaken(p.rtr, p.Side, &probe.Header)
+	_ = p.peer.Post(probe) // the reader reports a broken wire
+	for p.probing = true; p.probing && !p.over; {
+		p.take(p.await())
+	}
+	if !p.over {
+		u.admit(u.uses[m], p.result)
+	}
 }
 
 func (p *player) post(segments []peer.Segment, badCRC bool) error {
@@ -57,6 +81,9 @@ func (p *player) step(m *message) {
 func (p *player) rewrite(m *message) peer.Segment {
 	s := m.Segment
 	s.MSN += msnsTaken(p.rtr, m.From, &s.Header)
+	if !s.Tagged && s.Queue == rdmap.QueueRequest {
+		s.MSN += p.probes
+	}
 	if at, ok := target(s); ok {
 		retarget(&s, p.locate(m, at))
 	}
@@ -84,8 +111,8 @@ func (p *player) rewrite(m *message) peer.Segment {
 }
 
 func (p *player) locate(m *message, at place) place {
-	if live, known := p.placed[m]; known {
-		return live
+	if p.understudy != nil {
+		return p.understudy.targets[m]
 	}
 	live, known := p.memory.resolve(at)
 	if !known {

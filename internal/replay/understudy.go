@@ -31,6 +31,8 @@ type understudy struct {
 	receives []verbs.RecvWR
 	// targets say where each played message now finds its buffer.
 	targets map[*message]place
+	uses    map[*message]*use
+	regions []*region
 	// failure is why a message of the side cannot be sent.
 	failure error
 }
@@ -44,6 +46,10 @@ type duty struct {
 	want, got *verbs.WC
 }
 
+func newUnderstudy(script *Script, side follow.Side, timeout time.Duration) *understudy {
+	return &understudy{script: script, side: side, timeout: timeout, targets: map[*message]place{}, uses: map[*message]*use{}}
+}
+
 func (u *understudy) keep(object io.Closer, err error) error {
 	if err == nil {
 		u.objects = append(u.objects, object)
@@ -55,6 +61,7 @@ func (u *understudy) prepare(device *verbs.Device) (err error) {
 	if u.pd, err = device.AllocPD(); u.keep(u.pd, err) != nil {
 		return err
 	}
+	var played []*message
 	for _, m := range u.script.messages {
 		if u.script.doomed(m) || silent(m.Segment) {
 			continue
@@ -62,10 +69,18 @@ func (u *understudy) prepare(device *verbs.Device) (err error) {
 		if m.From == u.side {
 			err = u.prepareOwn(m)
 		} else {
-			err = u.prepareFor(m)
+			played, err = append(played, m), u.prepareFor(m)
 		}
 		if err != nil {
 			return err
+		}
+	}
+	if err := u.rebuild(played); err != nil {
+		return err
+	}
+	for _, d := range u.duties {
+		if d.want != nil {
+			d.want.Invalidated = u.targets[d.message].stag
 		}
 	}
 	depth := device.Limits().MaxWR
