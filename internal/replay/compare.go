@@ -95,6 +95,7 @@ func (p *player) compare(m *message, event peer.Event) {
 	case op != live.Op():
 		p.over, what = true, fmt.Sprintf("sent %s in place of its %v", describe(event), op)
 	case op == rdmap.OpTerminate:
+		p.rtrDue = false // it may have overtaken the response
 		if m.code != event.Terminate.Code {
 			what = fmt.Sprintf("sent %s in place of %v (%s)", describe(event), m.code, dissect.Cause(m.code))
 		}

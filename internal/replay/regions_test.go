@@ -108,6 +108,15 @@ func TestARefusedUseGoesToTheInvalidatedRegion(t *testing.T) {
 	}
 }
 
+func TestATerminateMayOvertakeTheAnswerToTheRTR(t *testing.T) {
+	prepared(t, func(c *synth.TCP) {
+		writeAt(c, 0, "a")
+		h := c.Header(follow.Initiator, rdmap.OpWrite)
+		terminate := rdmap.Terminate{Code: rule.Code{Layer: 1, Type: 1}, DDPHeader: h.Append(nil)}
+		c.Message(follow.Responder, rdmap.OpTerminate, terminate.Append(nil))
+	})
+}
+
 func TestHolesTakeOnlySpareMemory(t *testing.T) {
 	spare := int64(150)
 	if regions := divide([]*use{{span: span{0, 1}}, {span: span{101, 102}}, {span: span{202, 203}}}, &spare); len(regions) != 2 || spare != 50 {
