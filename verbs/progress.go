@@ -12,7 +12,7 @@ const (
 	// cost of a write: an application that posts more slowly gains nothing from gathering.
 	gatherWindow = 3 * time.Microsecond
 	// gatherLimit is how many bytes are gathered before they go anyway.
-	gatherLimit = 256 << 10
+	gatherLimit = 512 << 10
 	// gatherOverhead is about what framing adds to a request.
 	gatherOverhead = 24
 	// bulkBytes in one read suggest that more follow.

@@ -186,8 +186,10 @@ func (c *Config) slot(qp int, seq uint64) int {
 // window is how many receives the server keeps posted on each QP.
 func (c *Config) window() int {
 	switch {
-	case !c.Op.takesReceive() || c.Mode == Latency:
+	case !c.Op.takesReceive():
 		return 1
+	case c.Mode == Latency:
+		return 2
 	case c.Verify:
 		return c.Depth
 	default:

@@ -18,13 +18,20 @@ type pinger struct {
 
 func (p *pinger) run(ctx context.Context, duration time.Duration) (uint64, error) {
 	first, start := p.seq, time.Now()
-	for last := time.Duration(0); last < duration; p.seq++ {
-		if err := p.roundTrip(ctx, int(p.seq%uint64(p.QPs))); err != nil {
+	for now := time.Duration(0); now < duration; p.seq++ {
+		qp := int(p.seq % uint64(p.QPs))
+		if p.Op.takesReceive() {
+			if err := p.postRecv(qp, 0, p.inbox.SGE()); err != nil {
+				return 0, err
+			}
+		}
+		before := time.Since(start)
+		if err := p.roundTrip(ctx, qp); err != nil {
 			return 0, err
 		}
-		now := time.Since(start)
-		latency := now - last
-		if last = now; !p.Op.fetches() {
+		now = time.Since(start)
+		latency := now - before
+		if !p.Op.fetches() {
 			latency /= 2
 		}
 		_ = p.latencies.RecordValue(int64(min(latency, patience))) // in range
@@ -43,10 +50,7 @@ func (p *pinger) roundTrip(ctx context.Context, qp int) error {
 	var err error
 	switch p.Op {
 	case Send, WriteImmediate:
-		if err = p.postRecv(qp, 0, p.inbox.SGE()); err == nil {
-			err = p.post(qp, p.outbox, p.seq)
-		}
-		if err == nil {
+		if err = p.post(qp, p.outbox, p.seq); err == nil {
 			err = p.await(ctx)
 		}
 	case Write:
@@ -128,10 +132,10 @@ func (e *endpoint) echoSend(ctx context.Context, qp int, seq uint64) error {
 		return err
 	}
 	e.turnAround()
-	if err := e.postRecv(qp, 0, e.inbox.SGE()); err != nil {
+	if err := e.post(qp, e.outbox, seq); err != nil {
 		return err
 	}
-	return e.post(qp, e.outbox, seq)
+	return e.postRecv(qp, 0, e.inbox.SGE()) // the window's spare one serves meanwhile
 }
 
 func (e *endpoint) echoWrite(ctx context.Context, qp int, seq uint64) error {

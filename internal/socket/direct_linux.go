@@ -2,6 +2,7 @@ package socket
 
 import (
 	"io"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,7 +11,8 @@ import (
 )
 
 // direct makes system calls on a non-blocking descriptor. They are raw because they never
-// sleep, so the scheduler need not hear of them.
+// sleep, so the scheduler need not hear of them, and come from package syscall because x/sys adds
+// a frame: each return after a system call is mispredicted.
 type direct struct {
 	fd      int
 	vectors []unix.Iovec
@@ -19,7 +21,7 @@ type direct struct {
 }
 
 func (d *direct) Read(p []byte) (int, error) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(d.fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(d.fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
 	if errno == 0 && n == 0 {
 		return 0, io.EOF
@@ -53,7 +55,7 @@ func (d *direct) Flush() (bool, error) {
 func (d *direct) send(pieces [][]byte) (int, error) {
 	raceRelease()
 	if len(pieces) == 1 {
-		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(d.fd),
+		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(d.fd),
 			uintptr(unsafe.Pointer(unsafe.SliceData(pieces[0]))), uintptr(len(pieces[0])), unix.MSG_NOSIGNAL, 0, 0)
 		return result(n, errno)
 	}
@@ -65,7 +67,7 @@ func (d *direct) send(pieces [][]byte) (int, error) {
 	}
 	message := unix.Msghdr{Iov: unsafe.SliceData(d.vectors)}
 	message.SetIovlen(len(d.vectors))
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(d.fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, uintptr(d.fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
 	clear(d.vectors)
 	return result(n, errno)
 }
