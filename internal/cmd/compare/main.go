@@ -2,8 +2,8 @@
 
 // Command compare measures iwarpd beside its peers, in one run, and prints the ratios.
 //
-// Each round takes every measurement once, so that a machine that slows down slows all of them.
-// A ratio is that of the medians.
+// Each round takes the two sides of a row one right after the other, because a shared machine
+// changes its pace within seconds. A ratio is the median of the rounds' ratios.
 package main
 
 import (

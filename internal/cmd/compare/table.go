@@ -13,7 +13,7 @@ import (
 )
 
 // patience is how long one measurement may take.
-const patience = 5 * time.Minute
+const patience = time.Minute
 
 var errIncomplete = errors.New("some measurements failed")
 
@@ -52,8 +52,21 @@ func (l *lab) measure(name string, u unit, take func(context.Context) (float64, 
 	return l.measures[key]
 }
 
-func (m *measure) median() float64 {
-	sorted := slices.Sorted(slices.Values(m.samples))
+// sample takes the figure once more, unless that has failed before.
+func (m *measure) sample(ctx context.Context) {
+	if m.err == nil {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		var value float64
+		value, m.err = m.take(ctx)
+		m.samples = append(m.samples, value)
+	}
+}
+
+func (m *measure) latest() float64 { return m.samples[len(m.samples)-1] }
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
@@ -62,8 +75,9 @@ func (m *measure) String() string {
 	if m.err != nil {
 		return "failed"
 	}
-	spread := (slices.Max(m.samples) - slices.Min(m.samples)) / 2 / m.median()
-	return fmt.Sprintf("%.3g %s ±%.0f%%", m.median()/m.unit.scale, m.unit.name, 100*spread)
+	middle := median(m.samples)
+	spread := (slices.Max(m.samples) - slices.Min(m.samples)) / 2 / middle
+	return fmt.Sprintf("%.3g %s ±%.0f%%", middle/m.unit.scale, m.unit.name, 100*spread)
 }
 
 // row compares two measurements of one unit. A target of 0 is none.
@@ -73,16 +87,16 @@ type row struct {
 	target     float64
 }
 
-func (r *row) verdict() (ratio, target string) {
+func (r *row) verdict(ratios []float64) (ratio, target string) {
 	if r.ours.err != nil || r.peer.err != nil {
 		return "", ""
 	}
-	value := r.ours.median() / r.peer.median()
+	value := median(ratios)
 	bound, met := "at least", value >= r.target
 	if r.ours.unit.cost {
 		bound, met = "at most", value <= r.target
 	}
-	if ratio = fmt.Sprintf("%.2fx", value); r.target == 0 {
+	if ratio = fmt.Sprintf("%.3gx (%.3g-%.3g)", value, slices.Min(ratios), slices.Max(ratios)); r.target == 0 {
 		return ratio, ""
 	}
 	return ratio, fmt.Sprintf("%s %gx: %s", bound, r.target, map[bool]string{true: "met", false: "MISSED"}[met])
@@ -94,6 +108,8 @@ type section struct {
 	// prepare, if set, makes what the rows need, and clean removes it.
 	prepare func(context.Context) error
 	clean   func()
+
+	ratios map[int][]float64 // by row
 }
 
 func (s *section) measures() (all []*measure) {
@@ -119,16 +135,18 @@ func (s *section) take(ctx context.Context, rounds int) {
 	for _, m := range s.measures() {
 		m.samples, m.err = nil, err
 	}
+	s.ratios = map[int][]float64{}
 	for range max(1, rounds) {
-		for _, m := range s.measures() {
-			if m.err != nil {
-				continue
+		// A figure serves the next row too, but no third.
+		var fresh []*measure
+		for i, r := range s.rows {
+			stale := slices.DeleteFunc([]*measure{r.ours, r.peer}, func(m *measure) bool { return slices.Contains(fresh, m) })
+			for _, m := range stale {
+				m.sample(ctx)
 			}
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			var sample float64
-			sample, m.err = m.take(ctx)
-			m.samples = append(m.samples, sample)
-			cancel()
+			if fresh = stale; r.ours.err == nil && r.peer.err == nil {
+				s.ratios[i] = append(s.ratios[i], r.ours.latest()/r.peer.latest())
+			}
 		}
 	}
 }
@@ -138,8 +156,8 @@ func (s *section) print(out io.Writer) (complete bool) {
 	fmt.Fprintf(out, "### %s\n\n", s.title)
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
 	fmt.Fprintln(table, "| Work\t| Ours\t| Beside\t| Its figure\t| Ratio\t| Target\t|\n| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
-	for _, r := range s.rows {
-		ratio, target := r.verdict()
+	for i, r := range s.rows {
+		ratio, target := r.verdict(s.ratios[i])
 		fmt.Fprintf(table, "| %s\t| %v\t| %s\t| %v\t| %s\t| %s\t|\n", r.name, r.ours, r.peer.name, r.peer, ratio, target)
 	}
 	table.Flush()
