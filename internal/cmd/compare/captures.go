@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -10,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/iwarp/iwarp/internal/synth"
@@ -43,15 +40,20 @@ func (l *lab) write(s sample) error {
 // reading measures a program that reads a capture: its pace, or else its peak memory.
 func (l *lab) reading(u unit, name string, program command, s sample) *measure {
 	m := l.measure(name+l.path(s), u, func(ctx context.Context) (float64, error) {
-		cmd := slices.Concat(program, command{l.path(s)}).prepare(ctx, "")
+		// GNU time tells the peak, because a child of ours would start out with our own.
+		peak := filepath.Join(l.scratch, "peak")
 		start := time.Now()
-		if err := cmd.Run(); err != nil {
+		if err := slices.Concat(command{"time", "-f%M", "-o", peak}, program, command{l.path(s)}).prepare(ctx, "").Run(); err != nil {
 			return 0, err
 		}
-		if u == memory {
-			return float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024, nil
+		if u != memory {
+			return float64(s.size) / time.Since(start).Seconds(), nil
 		}
-		return float64(s.size) / time.Since(start).Seconds(), nil
+		kibibytes, err := os.ReadFile(peak)
+		if err != nil {
+			return 0, err
+		}
+		return find(kibibytes, number, 1<<10)
 	})
 	m.name = name
 	return m

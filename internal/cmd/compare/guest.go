@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -15,7 +13,7 @@ func inGuest() bool { return os.Getenv("SIWLAB_GUEST") != "" }
 
 func (l *lab) againstSiw() section {
 	siw, kernelSCTP := setting{name: "on siw", host: "192.0.2.1"}, setting{name: "over sctp", scheme: "sctp://"}
-	bulk := l.perftest(siw, slowBytes, "ib_write_bw", 1<<20, 50)
+	bulk := l.perftest(siw, slowBytes, "ib_write_bw", 1<<20, 300)
 	return section{
 		title: siwTitle,
 		rows: []row{

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Command compare measures iwarpd beside its peers, in one run, and prints the ratios.
 //
 // Each round takes the two sides of a row one right after the other, because a shared machine
@@ -35,8 +33,8 @@ func main() {
 func run() (err error) {
 	l := &lab{measures: map[string]*measure{}}
 	flag.StringVar(&l.iwarpd, "iwarpd", "bin/iwarpd", "the `program` to measure")
-	flag.DurationVar(&l.duration, "duration", time.Second, "the time of one measurement")
-	rounds := flag.Int("rounds", 3, "how often each measurement is taken")
+	flag.DurationVar(&l.duration, "duration", 500*time.Millisecond, "the time of one measurement")
+	rounds := flag.Int("rounds", 5, "how often each measurement is taken")
 	only := flag.String("only", "", "take only the rows whose section or name matches this `regexp`")
 	flag.Parse()
 	selected, err := regexp.Compile("(?i)" + *only)

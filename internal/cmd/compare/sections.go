@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -50,8 +48,8 @@ func (l *lab) operations() section {
 		{"FetchAdds", l.ours(rate, "--op fetch-add"), tagRate, 0},
 		{"64 B Writes with immediate", l.ours(rate, "--op write-imm --size 64"), tagRate, 0},
 		{"64 B Writes, waiting", l.ours(rate, "--op write --size 64 --wait event"), tagRate, 0},
-		{"64 B Read round trip", l.ours(latency, "--op read"), l.ucx(latency, "ucp_get", 64, 500), 0},
-		{"FetchAdd round trip", l.ours(latency, "--op fetch-add"), l.ucx(latency, "ucp_fadd", 8, 500), 0},
+		{"64 B Read round trip", l.ours(latency, "--op read"), l.ucx(latency, "ucp_get", 64, 5e3), 0},
+		{"FetchAdd round trip", l.ours(latency, "--op fetch-add"), l.ucx(latency, "ucp_fadd", 8, 5e3), 0},
 		{"64 B Send latency, waiting", l.ours(latency, "--op send --wait event"), l.sockperf(false), 0},
 		{"1 MiB Sends", l.ours(bandwidth, "--op send --size 1M"), l.iperf(), 0},
 		{"1 MiB Writes, waiting", l.ours(bandwidth, write1M+" --wait event"), l.iperf(), 0},
@@ -100,8 +98,9 @@ func (l *lab) dropIn() section {
 	run := setting{name: "through run", server: l.iwarpd + " run --", client: l.iwarpd + " run --"}
 	s := section{title: "perftest through iwarpd run", rows: []row{
 		{"64 B Writes", l.perftest(run, rate, "ib_write_bw", 64, 3e6), l.ours(rate, "--op write --size 64"), 0.5},
-		{"64 B Send latency", l.perftest(run, latency, "ib_send_lat", 64, 80e3), l.ours(latency, "--op send"), 2},
-		{"64 B Write latency", l.perftest(run, latency, "ib_write_lat", 64, 10e3), l.ours(latency, "--op write --wait event"), 2},
+		{"64 B Sends", l.perftest(run, rate, "ib_send_bw", 64, 1e6), l.ours(rate, "--op send --size 64"), 0.5},
+		{"64 B Send latency", l.perftest(run, latency, "ib_send_lat", 64, 80e3), l.ours(latency, "--op send"), 0},
+		{"64 B Write latency", l.perftest(run, latency, "ib_write_lat", 64, 10e3), l.ours(latency, "--op write --wait event"), 0},
 	}}
 	for _, op := range []string{"write", "read"} {
 		for _, size := range []int{64 << 10, 1 << 20} {

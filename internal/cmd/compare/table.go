@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -8,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"text/tabwriter"
 	"time"
 )
@@ -77,7 +76,13 @@ func (m *measure) String() string {
 	}
 	middle := median(m.samples)
 	spread := (slices.Max(m.samples) - slices.Min(m.samples)) / 2 / middle
-	return fmt.Sprintf("%.3g %s ±%.0f%%", middle/m.unit.scale, m.unit.name, 100*spread)
+	return fmt.Sprintf("%s %s ±%.0f%%", rounded(middle/m.unit.scale), m.unit.name, 100*spread)
+}
+
+// rounded keeps three digits, and never uses an exponent.
+func rounded(value float64) string {
+	value, _ = strconv.ParseFloat(fmt.Sprintf("%.3g", value), 64)
+	return strconv.FormatFloat(value, 'f', -1, 64)
 }
 
 // row compares two measurements of one unit. A target of 0 is none.
