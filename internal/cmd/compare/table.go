@@ -57,7 +57,10 @@ func (m *measure) sample(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		var value float64
-		value, m.err = m.take(ctx)
+		// perftest prints 0 when it fails to calibrate its clock, as it may on an emulated CPU.
+		for value == 0 && m.err == nil {
+			value, m.err = m.take(ctx)
+		}
 		m.samples = append(m.samples, value)
 	}
 }
