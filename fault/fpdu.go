@@ -114,11 +114,11 @@ func (d *direction) deliver(ctx context.Context, e *effect, b, segment []byte) {
 		d.reset()
 	case e.terminate != nil:
 		d.windDown()
-		refusal := terminateFor(*e.terminate, segment)
+		d.opposite.owed.Store(new(terminateFor(*e.terminate, segment)))
 		d.running.Go(func() {
 			d.opposite.writing.take()
 			defer d.opposite.writing.yield()
-			d.opposite.terminate(refusal)
+			d.opposite.sendOwed()
 		})
 		d.terminate(terminateFor(rule.Code{}, nil))
 	case e.stalls:
@@ -146,6 +146,13 @@ func (d *direction) writeSplit(ctx context.Context, e *effect, b []byte) {
 	}
 	for piece := range slices.Chunk(b[first:], size) {
 		d.write(piece)
+	}
+}
+
+// sendOwed sends the Terminate that the opposite direction has left, if there is one.
+func (d *direction) sendOwed() {
+	if segment := d.owed.Swap(nil); segment != nil {
+		d.terminate(*segment)
 	}
 }
 

@@ -72,6 +72,8 @@ type direction struct {
 	finishing sync.Once
 	// refused tells that the sink has failed.
 	refused atomic.Bool
+	// owed is a Terminate that waits for its turn. The close that its twin draws must not pass it.
+	owed atomic.Pointer[[]byte]
 	framing
 
 	// writing is held from the start of an FPDU to its end, and guards the rest.
@@ -118,6 +120,7 @@ func (d *direction) starve(ctx context.Context) {
 func (d *direction) end(rest []byte, reset bool) {
 	d.writing.take()
 	defer d.writing.yield()
+	d.sendOwed()
 	// A system reports a reset once, and the opposite direction's write may have had it.
 	if d.write(rest); reset || d.opposite.refused.Load() {
 		d.reset()
