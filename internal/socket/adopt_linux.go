@@ -15,8 +15,7 @@ func adoptTCP(conn net.Conn, tcp *net.TCPConn, peerTimeout time.Duration) Conn {
 	direct := &direct{fd: -1}
 	_ = control(tcp, func(fd int) (err error) {
 		if peer != nil && peer.IP.IsLoopback() {
-			// Pacing only slows loopback down. Failure costs speed and nothing else.
-			_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+			avoidPacing(uintptr(fd))
 		}
 		// Keep-alive stops while data is unacknowledged or the window is closed; this covers both.
 		milliseconds := int(min(peerTimeout.Milliseconds(), math.MaxInt32))
@@ -33,4 +32,9 @@ func adoptTCP(conn net.Conn, tcp *net.TCPConn, peerTimeout time.Duration) Conn {
 	}
 	_ = tcp.Close()
 	return direct
+}
+
+// avoidPacing serves loopback, which pacing only slows down. Failure costs speed and nothing else.
+func avoidPacing(fd uintptr) {
+	_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 }

@@ -10,3 +10,5 @@ import (
 func adoptTCP(conn net.Conn, tcp *net.TCPConn, peerTimeout time.Duration) Conn {
 	return newPumped(conn, tcp, peerTimeout)
 }
+
+func avoidPacing(uintptr) {}

@@ -3,6 +3,8 @@ package socket
 
 import (
 	"net"
+	"net/netip"
+	"syscall"
 	"time"
 )
 
@@ -32,6 +34,14 @@ const assumedMSS = 1500 - 40 - 20 - 12
 
 // keepAliveProbes go unanswered, in the second half of a peer's time, before it is given up.
 const keepAliveProbes = 5
+
+// Prepare sets up a TCP socket that is about to connect to address, or to listen there. Adopt comes
+// too late for some of that: a connection that has begun with BBR stays paced.
+func Prepare(address string, raw syscall.RawConn) {
+	if parsed, _ := netip.ParseAddrPort(address); parsed.Addr().IsLoopback() {
+		_ = raw.Control(avoidPacing)
+	}
+}
 
 // Adopt takes conn over. Unless peerTimeout is 0, the connection fails once the peer has answered
 // nothing for that long, or has taken none of the bytes that wait for it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/internal/record"
+	"github.com/iwarp/iwarp/internal/socket"
 	"github.com/iwarp/iwarp/llp"
 	"github.com/iwarp/iwarp/mpa"
 	"github.com/iwarp/iwarp/profile"
@@ -133,11 +134,16 @@ func (d *Depths) check() error {
 }
 
 // control is Control as package net takes it.
-func (o *Options) control(_, _ string, socket syscall.RawConn) error {
+func (o *Options) control(_, _ string, raw syscall.RawConn) error {
 	if o.Control == nil {
 		return nil
 	}
-	return socket.Control(o.Control)
+	return raw.Control(o.Control)
+}
+
+func (o *Options) controlTCP(network, address string, raw syscall.RawConn) error {
+	socket.Prepare(address, raw)
+	return o.control(network, address, raw)
 }
 
 func checkPrivateData(data []byte, enhanced bool) error {

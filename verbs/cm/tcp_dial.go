@@ -37,7 +37,7 @@ func (overTCP) dial(ctx context.Context, to address, qp *verbs.QP, options *Opti
 }
 
 func dialTCP(ctx context.Context, hostPort string, qp *verbs.QP, options *Options) (*Conn, error) {
-	dialer := net.Dialer{Timeout: options.ConnectTimeout, Control: options.control}
+	dialer := net.Dialer{Timeout: options.ConnectTimeout, Control: options.controlTCP}
 	if options.Source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(options.Source)
 	}

@@ -21,7 +21,7 @@ func (overTCP) listen(ctx context.Context, at address, l *Listener) (port, error
 	if host, err := netip.ParseAddr(at.host); err == nil && host.Is4() {
 		network = "tcp4" // or else 0.0.0.0 would open IPv6 too
 	}
-	config := net.ListenConfig{Control: l.options.control}
+	config := net.ListenConfig{Control: l.options.controlTCP}
 	config.SetMultipathTCP(false) // Go's default, on which Linux lacks socket options that we set
 	socket, err := config.Listen(ctx, network, at.hostPort())
 	if err == nil {
