@@ -30,7 +30,7 @@ type Buffer struct {
 // Reset empties the buffer and keeps its storage.
 func (b *Buffer) Reset() {
 	for i := range b.Spans {
-		b.Spans[i] = Span{}
+		b.Spans[i].Region, b.Spans[i].Bytes = nil, nil // clear would cost three calls
 	}
 	b.Spans, b.Size, b.begun = b.Spans[:0], 0, false
 	b.placed.reset()

@@ -28,7 +28,7 @@ func (s *Stream) Receive(sink llp.Sink) (int, error) {
 }
 
 func (s *Stream) deliver(b []byte, sink llp.Sink) (rest []byte, err error) {
-	for err == nil {
+	for err == nil && len(b) > 0 {
 		var ulpdu []byte
 		var size int
 		if ulpdu, size, err = s.decoder.Next(b); size == 0 {

@@ -37,6 +37,9 @@ func (s *Stream) Transmit() (moved bool) {
 	if s.state == Idle || s.state == Ended || s.writeClosed || s.wantsWrite && !s.push() {
 		return false
 	}
+	if s.state == Running && s.spent() {
+		return false
+	}
 	moved, full, err := s.fill()
 	if moved {
 		s.batches++
@@ -57,6 +60,11 @@ func (s *Stream) Transmit() (moved bool) {
 	return moved
 }
 
+// spent reports that there is no message to send, now or once a condition is met.
+func (s *Stream) spent() bool {
+	return s.sending == fromNowhere && s.next == s.sendQueue.Tail() && s.responses.Len() == 0 && s.awaited <= s.confirmed
+}
+
 // push flushes the lower layer, and reports whether that has drained.
 func (s *Stream) push() bool {
 	drained, err := s.sender.Flush()
@@ -74,7 +82,7 @@ func (s *Stream) push() bool {
 
 // fill hands messages to DDP until none is ready or the lower layer is full.
 func (s *Stream) fill() (moved, full bool, err error) {
-	for {
+	for !s.spent() {
 		if s.sending == fromNowhere {
 			if s.beginMessage(); s.sending == fromNowhere {
 				return moved, false, nil
@@ -103,6 +111,7 @@ func (s *Stream) fill() (moved, full bool, err error) {
 		s.endMessage()
 		moved = true
 	}
+	return moved, false, nil
 }
 
 func (s *Stream) endMessage() {

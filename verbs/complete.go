@@ -1,10 +1,6 @@
 package verbs
 
-import (
-	"cmp"
-
-	"github.com/iwarp/iwarp/rdmap"
-)
+import "github.com/iwarp/iwarp/rdmap"
 
 // owner is the QP as its RDMAP stream sees it.
 type owner QP
@@ -50,9 +46,14 @@ func (o *owner) complete(queue *workQueue, id uint64, op Opcode, outcome rdmap.O
 
 // publish moves the new completions into the CQs, and reports whether there were any.
 func (qp *QP) publish() bool {
-	if len(qp.send.done) == 0 && len(qp.recv.done) == 0 {
+	if len(qp.send.done)+len(qp.recv.done) == 0 {
 		return false
 	}
+	qp.publishAll()
+	return true
+}
+
+func (qp *QP) publishAll() {
 	if qp.stream.Err() != nil {
 		// Across the two queues too, successes go first, then the failure, then what it flushed.
 		// An overflow can do no more harm.
@@ -62,13 +63,19 @@ func (qp *QP) publish() bool {
 			_ = qp.recv.publish(len(done))
 		}
 	}
-	overflow := cmp.Or(qp.send.publish(len(qp.send.done)), qp.recv.publish(len(qp.recv.done)))
+	var overflow error
+	for _, queue := range [...]*workQueue{&qp.send, &qp.recv} {
+		if n := len(queue.done); n > 0 {
+			if err := queue.publish(n); overflow == nil {
+				overflow = err
+			}
+		}
+	}
 	if overflow != nil && qp.stream.Err() == nil {
 		qp.stream.Terminate(overflow)
 		qp.stream.Transmit()
 		qp.publish()
 	}
-	return true
 }
 
 // successes counts the new completions before the first failure.
@@ -91,6 +98,10 @@ func (q *workQueue) publish(n int) (overflow error) {
 	default:
 		overflow = q.cq.add(q.done[:n])
 	}
-	q.done = append(q.done[:0], q.done[n:]...)
+	if n == len(q.done) {
+		q.done = q.done[:0]
+	} else {
+		q.done = q.done[n:]
+	}
 	return overflow
 }

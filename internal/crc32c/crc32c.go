@@ -1,5 +1,5 @@
-// Package crc32c is hash/crc32's Castagnoli checksum, with a faster way through long inputs on
-// processors that have AVX-512. The checksum is a fifth of the work of a bulk transfer without it.
+// Package crc32c is hash/crc32's Castagnoli checksum, with faster ways on amd64: through long
+// inputs with AVX-512, without which it is a fifth of a bulk transfer's work, and into short ones.
 package crc32c
 
 import "hash/crc32"
@@ -10,6 +10,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func Update(crc uint32, p []byte) uint32 {
 	if n := foldable(len(p)); n > 0 {
 		crc, p = ^fold(^crc, &p[0], n), p[n:]
+	}
+	if isShort(len(p)) {
+		return ^short(^crc, p)
 	}
 	return crc32.Update(crc, castagnoli, p)
 }
@@ -22,5 +25,5 @@ func Copy(crc uint32, dst, src []byte) uint32 {
 		crc, dst, src = ^foldCopy(^crc, &src[0], n, &dst[0]), dst[n:], src[n:]
 	}
 	copy(dst, src)
-	return crc32.Update(crc, castagnoli, dst)
+	return Update(crc, dst)
 }
