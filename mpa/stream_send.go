@@ -3,10 +3,8 @@ package mpa
 import "github.com/iwarp/iwarp/internal/buffer"
 
 const (
-	// maxCopied keeps a batch's own bytes, with one more FPDU, inside its buffer.
-	maxCopied = buffer.Size - 66<<10
-	// maxBatch is how much one system call is given.
-	maxBatch = 512 << 10
+	// maxBatch is how much one system call is given. With one more FPDU, it fits a buffer.
+	maxBatch = buffer.Size - 66<<10
 	// maxLoans keeps a batch's pieces below the system's limit of 1024.
 	maxLoans = 256
 )
@@ -24,10 +22,9 @@ type loan struct {
 	payload []byte
 }
 
-func (b *batch) full() bool {
-	copied := len(b.copied.Bytes)
-	return copied >= maxCopied || copied+b.lent >= maxBatch || len(b.loans) >= maxLoans
-}
+func (b *batch) size() int { return len(b.copied.Bytes) + b.lent }
+
+func (b *batch) full() bool { return b.size() >= maxBatch || len(b.loans) >= maxLoans }
 
 func (b *batch) interleave() [][]byte {
 	start := 0
@@ -83,7 +80,7 @@ func (s *Stream) Flush() (drained bool, err error) {
 	case b.copied != nil:
 		drained, err = s.conn.Write(b.interleave())
 		// RFC 5044 4.5: MULPDU follows the MSS, which matters only once FPDUs come near it.
-		if len(b.copied.Bytes)+b.lent >= s.mulpdu {
+		if b.size() >= s.mulpdu {
 			s.mulpdu = s.encoder.MULPDU(s.conn.MSS())
 		}
 		b.reset()

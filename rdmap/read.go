@@ -68,6 +68,14 @@ func (s *Stream) oldestRequest(op Opcode) *Work {
 	return nil
 }
 
+// ReadsBehind estimates the bytes of the outstanding Reads that follow the oldest one.
+func (s *Stream) ReadsBehind() int64 {
+	if s.reads.Len() < 2 {
+		return 0
+	}
+	return int64(s.reads.Len()-1) * int64(s.sendQueue.At(*s.reads.At(s.reads.Head() + 1)).Local.Size)
+}
+
 // responseSink is where the next Read Response belongs: responses come in the order of their
 // requests (RFC 5040 5.2.2). An STag alone admits none, or a Read's buffer would be open to
 // the peer at any time.

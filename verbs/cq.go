@@ -23,7 +23,7 @@ type CQ struct {
 	size    int
 	entries ring.Ring[completion]
 	length  atomic.Int64 // of entries
-	spin    engine.Spin
+	spin    engine.Helper
 	closed  chan struct{}
 
 	// urgentUntil is the position behind the last entry that counts as solicited.
@@ -74,25 +74,30 @@ func (cq *CQ) Resize(size int) error {
 
 // Poll fills wcs with the oldest completions and returns their number, without blocking. If
 // there are none it moves the connections' bytes itself, which gives the lowest latency.
-func (cq *CQ) Poll(wcs []WC) (int, error) {
-	if n := cq.poll(wcs); n > 0 {
-		cq.spin.Hit()
-		return n, nil
-	}
-	cq.spin.Miss()
-	return 0, cq.checkOpen()
-}
+func (cq *CQ) Poll(wcs []WC) (int, error) { return cq.poll(wcs, true) }
 
-func (cq *CQ) poll(wcs []WC) int {
+// poll is one function because each return after a system call is mispredicted.
+func (cq *CQ) poll(wcs []WC, spinning bool) (int, error) {
+	supply := engine.Plenty
 	if waiting := int(cq.length.Load()); waiting == 0 {
-		cq.eachGroup((*engine.Group).Poll)
+		supply = engine.None
 	} else if waiting < len(wcs) {
-		cq.eachGroup((*engine.Group).Flush)
+		supply = engine.Some
 	}
-	if cq.length.Load() == 0 {
-		return 0
+	var activity engine.Activity
+	for _, g := range *cq.groups.Load() {
+		activity |= g.Poll(supply)
 	}
-	return cq.take(wcs)
+	if cq.length.Load() > 0 {
+		if n := cq.take(wcs); n > 0 {
+			cq.spin.Hit()
+			return n, nil
+		}
+	}
+	if spinning && activity == 0 {
+		cq.spin.Miss(&cq.device.engine)
+	}
+	return 0, cq.checkOpen()
 }
 
 func (cq *CQ) take(wcs []WC) int {
@@ -151,15 +156,9 @@ func (cq *CQ) publish() {
 	}
 }
 
-func (cq *CQ) eachGroup(do func(*engine.Group)) {
-	for _, g := range *cq.groups.Load() {
-		do(g)
-	}
-}
-
 // groupFor gives the group for a QP on two CQs, and makes both poll it. It needs the device's lock.
 func groupFor(send, recv *CQ) *engine.Group {
-	group := &engine.Group{Running: &send.device.background}
+	group := &engine.Group{Engine: &send.device.engine}
 	if existing := slices.Concat(*send.groups.Load(), *recv.groups.Load()); len(existing) > 0 {
 		group = existing[0]
 	}

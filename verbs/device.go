@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/iwarp/iwarp/ddp"
+	"github.com/iwarp/iwarp/internal/engine"
 	"github.com/iwarp/iwarp/internal/record"
 	"github.com/iwarp/iwarp/profile"
 )
@@ -88,8 +89,8 @@ type Device struct {
 	lastQPN atomic.Uint32
 	// endRecording gives up the device's share in its recording.
 	endRecording func() error
-	// background counts the connections and goroutines that Close waits for.
-	background sync.WaitGroup
+	// engine also counts the connections and goroutines that Close waits for.
+	engine engine.Engine
 
 	// mu guards the closed flags and child counts of the device and all its objects.
 	mu       sync.Mutex
@@ -134,7 +135,7 @@ func (d *Device) Close() error {
 		return err
 	}
 	d.events.close()
-	d.background.Wait()
+	d.engine.Running.Wait()
 	return d.endRecording()
 }
 

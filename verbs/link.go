@@ -31,6 +31,7 @@ type link struct {
 	hasStopped     bool
 
 	pacing
+	moderation
 }
 
 // StartOptions configure [QP.Start].
@@ -61,7 +62,7 @@ func (qp *QP) Start(lower llp.Stream, params llp.Params, options StartOptions) e
 			return err
 		}
 	}
-	qp.pd.device.background.Add(1)
+	qp.pd.device.engine.Running.Add(1)
 	qp.lower, qp.params = lower, params
 	qp.stream.Start(lower, params)
 	lower.Notify(func() { (*driver)(qp).Progress() })
@@ -218,9 +219,9 @@ func (qp *QP) release() {
 	}
 	qp.lower.Close(qp.abort)
 	if lower, ok := qp.lower.(llp.Lingerer); ok {
-		qp.pd.device.background.Go(lower.Linger)
+		qp.pd.device.engine.Running.Go(lower.Linger)
 	}
 	qp.lower, qp.member = nil, nil
 	close(qp.ended)
-	qp.pd.device.background.Done()
+	qp.pd.device.engine.Running.Done()
 }

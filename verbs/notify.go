@@ -47,8 +47,8 @@ func (cq *CQ) wait(ctx context.Context, wcs []WC, solicited bool) (int, error) {
 	}
 	for {
 		if !solicited || cq.holds(true) {
-			if n := cq.poll(wcs); n > 0 {
-				return n, nil
+			if n, err := cq.poll(wcs, false); n > 0 || err != nil {
+				return n, err
 			}
 		}
 		if err := cq.sleep(ctx, solicited); err != nil {

@@ -4,8 +4,8 @@ package buffer
 
 import "sync"
 
-// Size is the least capacity of a buffer: several of the largest FPDUs, yet within a core's cache.
-const Size = 384 << 10
+// Size is the least capacity of a buffer.
+const Size = 1<<20 + 66<<10
 
 var pool = sync.Pool{New: func() any { return &Buffer{Bytes: make([]byte, 0, Size)} }}
 

@@ -9,6 +9,9 @@ const (
 	minParked = 4 << 10
 )
 
+// InputSize is the most that an input holds: several of the largest FPDUs, yet within a core's cache.
+const InputSize = 384 << 10
+
 var parked atomic.Int32
 
 // Input holds the bytes of a stream that wait for more. A read is Room, perhaps Grow and Retain,
@@ -36,7 +39,7 @@ func (in *Input) Room() []byte {
 	if in.large == nil {
 		in.large = Get()
 	}
-	return in.large.Bytes[in.Len():Size]
+	return in.large.Bytes[in.Len():InputSize]
 }
 
 // Grow gives the waiting bytes, and behind them the first n of Room.
@@ -58,7 +61,7 @@ func (in *Input) Rest() {
 	if len(in.large.Bytes) >= minParked && (in.parked || in.park()) {
 		return
 	}
-	if in.small == nil {
+	if in.small == nil && len(in.large.Bytes) > 0 {
 		in.small = Keep(0, in.large.Bytes)
 	}
 	in.releaseLarge()

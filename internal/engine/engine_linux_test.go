@@ -66,6 +66,7 @@ func (l *line) Progress() Activity {
 		return 0
 	}
 	if l.served <- struct{}{}; l.bulk {
+		l.member.Rest(Now() + time.Microsecond)
 		return Moved | Completed | Bulk
 	}
 	return Moved | Completed
@@ -95,10 +96,14 @@ func (l *line) stir(how int) {
 	l.member.Want(true, false)
 }
 
-// await waits for that to be done: by polling, asleep, or with no call at all.
+// await waits for that to be done: by polling, asleep, with no call at all, or by polling with
+// completions to spare.
 func (l *line) await(g *Group, how int) bool {
-	for start := time.Now(); how == 0 && len(l.served) == 0 && time.Since(start) < patience; runtime.Gosched() {
-		g.Poll()
+	supply, polls := map[int]Supply{0: None, 3: Some, 4: Plenty}[how]
+	for start := time.Now(); polls && len(l.served) == 0; runtime.Gosched() {
+		if g.Poll(supply); time.Since(start) > patience {
+			return false
+		}
 	}
 	if how == 1 {
 		g.Sleep()
@@ -116,8 +121,8 @@ func (l *line) await(g *Group, how int) bool {
 // make the set come and go.
 func TestNoWakeUpIsLost(t *testing.T) {
 	for _, users := range []int{1, 2, 4} {
-		var running, using sync.WaitGroup
-		g := &Group{Running: &running}
+		var using sync.WaitGroup
+		g := &Group{Engine: new(Engine)}
 		for user := range users {
 			using.Go(func() {
 				random := rand.New(rand.NewPCG(uint64(users), uint64(user)))
@@ -125,9 +130,9 @@ func TestNoWakeUpIsLost(t *testing.T) {
 					l := join(t, g, random.IntN(4) == 0)
 					for range random.IntN(8) {
 						for range random.IntN(4) {
-							g.Poll()
+							g.Poll(Supply(random.IntN(3)))
 						}
-						stir, await := random.IntN(3), random.IntN(3)
+						stir, await := random.IntN(3), random.IntN(5)
 						if l.stir(stir); !l.await(g, await) {
 							t.Errorf("with %d users, stir %d and wait %d were never served", users, stir, await)
 							break
@@ -140,20 +145,94 @@ func TestNoWakeUpIsLost(t *testing.T) {
 			})
 		}
 		using.Wait()
-		running.Wait()
+		g.Engine.Running.Wait()
+	}
+}
+
+// The application here never lacks completions and never stops posting, so it keeps the lease.
+func TestEndlessBurstDoesNotStarveTheInput(t *testing.T) {
+	g := &Group{Engine: new(Engine)}
+	l := join(t, g, false)
+	defer l.leave()
+	for range 10 {
+		l.stir(1)
+		for start := time.Now(); len(l.served) == 0; runtime.Gosched() {
+			l.mu.Lock()
+			l.member.Gather()
+			l.mu.Unlock()
+			if g.Poll(Plenty); time.Since(start) > patience {
+				t.Fatal("the socket was never read")
+			}
+		}
+		<-l.served
+	}
+}
+
+func TestCrowdIsTheOthersThatWaitToSend(t *testing.T) {
+	g := &Group{Engine: new(Engine)}
+	own, other := join(t, g, false), join(t, g, false)
+	defer own.leave()
+	s := own.member.set
+	s.driving.Lock()
+	defer s.driving.Unlock()
+	for _, step := range []struct {
+		name    string
+		do      func()
+		crowded bool
+	}{
+		{"its own post", own.member.Gather, false},
+		{"another's post", other.member.Gather, true},
+		{"the flush", s.flush, false},
+		{"another's backlog", func() { other.member.Want(true, true) }, true},
+		{"a change of its other interest", func() { other.member.Want(false, true) }, true},
+		{"the end of the backlog", func() { other.member.Want(true, false) }, false},
+		{"the departure of one with a backlog", func() { other.member.Want(true, true); other.leave() }, false},
+	} {
+		if step.do(); own.member.Crowded() != step.crowded {
+			t.Errorf("after %s, crowded is %v", step.name, !step.crowded)
+		}
+	}
+}
+
+func TestHelperMovesATransferUntilItHasOtherThingsToDo(t *testing.T) {
+	g := &Group{Engine: new(Engine)}
+	l := join(t, g, false)
+	defer l.leave()
+	// The future times keep the helper at it however slowly this test runs.
+	var h Helper
+	g.Engine.transferring.Store(g)
+	h.offer(g.Engine, Now())
+	for start := time.Now(); !l.member.set.leased.Load(); {
+		h.lastPoll.Store(int64(Now() + patience))
+		h.lastMoved.Store(int64(Now() + patience))
+		if h.Miss(g.Engine); time.Since(start) > patience {
+			t.Fatal("the helper never took the lease")
+		}
+	}
+	for name, end := range map[string]func(){
+		"a completion":     h.Hit,
+		"a pause":          func() { h.lastPoll.Store(int64(Now() - 2*maxHelpGap)); h.help(g) },
+		"a quiet transfer": func() { h.lastMoved.Store(int64(Now() - 2*maxHelpLull)); h.help(g) },
+	} {
+		h.offer(g.Engine, Now()+patience)
+		g.Poll(None)
+		g.Poll(None)
+		if end(); h.helping.Load() != nil || l.member.set.leased.Load() {
+			t.Errorf("after %s, the helper keeps the group", name)
+		}
 	}
 }
 
 func TestIdleGroupStopsLooking(t *testing.T) {
-	g := &Group{Running: new(sync.WaitGroup)}
+	g := &Group{Engine: new(Engine)}
 	l := join(t, g, true)
 	defer l.leave()
 	for how := range 3 {
 		l.stir(1)
 		l.await(g, how)
 	}
-	g.Poll()
-	g.Poll()
+	g.Poll(None)
+	g.Poll(None)
 	for start, calls := time.Now(), int64(-1); calls != l.calls.Load(); time.Sleep(50 * leaseTime) {
 		if calls = l.calls.Load(); time.Since(start) > patience {
 			t.Fatalf("an idle connection has been called %d times", calls)
@@ -162,7 +241,7 @@ func TestIdleGroupStopsLooking(t *testing.T) {
 }
 
 func TestGroupOutlastsALackOfDescriptors(t *testing.T) {
-	g := &Group{Running: new(sync.WaitGroup)}
+	g := &Group{Engine: new(Engine)}
 	restore := testenv.ExhaustDescriptors(t)
 	if _, err := g.Add(0, new(line)); !errors.Is(err, unix.EMFILE) {
 		t.Fatalf("got %v", err)

@@ -10,6 +10,7 @@ package engine
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Activity is what one call to a connection's progress function achieved.
@@ -37,8 +38,7 @@ type Connection interface {
 // Group is a set of connections that are polled together. Its goroutine and descriptors exist
 // only while it has members.
 type Group struct {
-	// Running counts the group's goroutine, for whoever has to wait for its end.
-	Running *sync.WaitGroup
+	Engine *Engine
 
 	mu       sync.Mutex
 	set      atomic.Pointer[set]
@@ -48,11 +48,11 @@ type Group struct {
 // Member is a connection's place in a group. Its owner makes one call at a time.
 type Member struct {
 	connection  Connection
-	group       *Group
 	set         *set
 	fd          int
 	read, write bool
 	gathered    atomic.Bool
+	restUntil   time.Duration // by [Now]; guarded by the set's driving
 }
 
 // Add starts to drive the connection whenever fd is readable.
@@ -65,11 +65,11 @@ func (g *Group) Add(fd int, c Connection) (*Member, error) {
 		if err != nil {
 			return nil, err
 		}
-		s = &set{poller: poller, members: map[int]*Member{}}
+		s = &set{group: g, poller: poller, members: map[int]*Member{}}
 		g.set.Store(s)
-		g.Running.Go(s.run)
+		g.Engine.Running.Go(s.run)
 	}
-	m := &Member{connection: c, group: g, set: s, fd: fd, read: true}
+	m := &Member{connection: c, set: s, fd: fd, read: true}
 	if err := s.add(m); err != nil {
 		g.dropIfEmpty(s)
 		return nil, err
@@ -88,10 +88,11 @@ func (g *Group) dropIfEmpty(s *set) {
 // Remove takes the member out of its group, before its descriptor is closed. A pass that is
 // under way may still call the connection once more.
 func (m *Member) Remove() {
-	m.group.mu.Lock()
-	defer m.group.mu.Unlock()
+	g := m.set.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	m.set.remove(m)
-	m.group.dropIfEmpty(m.set)
+	g.dropIfEmpty(m.set)
 }
 
 // Want says which readiness of the descriptor calls for progress.
@@ -110,24 +111,25 @@ func (m *Member) Gather() {
 	}
 }
 
-// Poll makes one pass on the caller's goroutine, unless another is making one.
-func (g *Group) Poll() {
-	if s := g.set.Load(); s != nil {
-		s.poll(&g.sleepers)
+// Crowded reports that other members wait for a turn to send. This one must not be backlogged.
+func (m *Member) Crowded() bool {
+	others := m.set.senders.Load()
+	if m.gathered.Load() {
+		others--
 	}
+	return others > 0
 }
 
-// Flush is Poll for an application that has completions to look at already. It makes a pass only
-// during a burst of posts, whose lease keeps each gathered one from waking the group's goroutine.
-func (g *Group) Flush() {
-	if s := g.set.Load(); s != nil && s.bursting.Load() {
-		s.poll(&g.sleepers)
-	}
-}
+// Rest puts off the next turn of a lone member until the given time. Only Progress may call it.
+func (m *Member) Rest(until time.Duration) { m.restUntil = until }
 
 // Sleep hands the group to its goroutine until Wake: the caller is going to block.
 func (g *Group) Sleep() {
 	g.sleepers.Add(1)
+	g.handBack()
+}
+
+func (g *Group) handBack() {
 	if s := g.set.Load(); s != nil {
 		s.endLease()
 	}

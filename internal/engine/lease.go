@@ -16,9 +16,51 @@ const (
 type lease struct {
 	leased atomic.Bool
 	polls  atomic.Uint32 // since the last sleep, or the last look at the lease
+	// overdue is raised at each look at the lease, and lowered by the application's next pass.
+	overdue atomic.Bool
 }
 
-func (s *set) poll(sleepers *atomic.Int32) {
+// Supply is how many completions an application that polls has to look at already.
+type Supply uint8
+
+// The supplies.
+const (
+	None Supply = iota
+	// Some is fewer than it asked for.
+	Some
+	Plenty
+)
+
+// Poll makes one pass on the caller's goroutine, unless another is making one. An application
+// that has completions takes part only during a burst of posts, whose lease keeps each gathered
+// one from waking the group's goroutine. With plenty, the burst grows until a pass is overdue.
+func (g *Group) Poll(supply Supply) (activity Activity) {
+	s := g.set.Load()
+	if s == nil || supply != None && !s.bursting.Load() {
+		return 0
+	}
+	if (supply != Plenty || s.overdue.Load() || !s.leased.Load()) && s.driving.TryLock() {
+		lower(&s.bursting)
+		lower(&s.overdue)
+		activity = s.pass()
+		s.driving.Unlock()
+	}
+	if s.polls.Load() < pollsToLease || !s.leased.Load() {
+		s.claim()
+	}
+	return activity
+}
+
+// lower spares a flag that is down the cost of an atomic store.
+func lower(flag *atomic.Bool) {
+	if flag.Load() {
+		flag.Store(false)
+	}
+}
+
+// claim counts a poll towards the lease.
+func (s *set) claim() {
+	sleepers := &s.group.sleepers
 	if s.polls.Add(1) >= pollsToLease && !s.leased.Load() && sleepers.Load() == 0 {
 		s.rehook(func() { s.leased.Store(true) })
 		s.wake() // to start timing the lease
@@ -26,12 +68,16 @@ func (s *set) poll(sleepers *atomic.Int32) {
 			s.endLease()
 		}
 	}
-	if s.driving.TryLock() {
-		if s.bursting.Load() {
-			s.bursting.Store(false)
-		}
-		s.pass()
+}
+
+// timeLease waits for leaseTime, and ends the lease unless the application has polled or is polling.
+func (s *set) timeLease() {
+	s.polls.Store(0)
+	s.poller.sleep(time.Now().Add(leaseTime))
+	s.overdue.Store(true)
+	if s.polls.Load() == 0 && s.driving.TryLock() {
 		s.driving.Unlock()
+		s.endLease()
 	}
 }
 

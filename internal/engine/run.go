@@ -12,15 +12,11 @@ const spinTime = 100 * time.Microsecond
 // run is the group's goroutine.
 func (s *set) run() {
 	for !s.stopped.Load() {
-		if !s.leased.Load() {
+		if s.leased.Load() {
+			s.timeLease()
+		} else {
 			s.serve()
 			s.poller.sleep(time.Time{})
-			continue
-		}
-		s.polls.Store(0)
-		s.poller.sleep(time.Now().Add(leaseTime))
-		if s.polls.Load() == 0 {
-			s.endLease()
 		}
 	}
 	s.driving.Lock()
@@ -32,25 +28,31 @@ func (s *set) run() {
 
 // serve makes passes until there is nothing to do, or the application takes over.
 func (s *set) serve() {
-	var spinUntil time.Time
+	var spinUntil time.Duration
+	transferring := &s.group.Engine.transferring
 	for !s.leased.Load() {
 		s.driving.Lock()
 		activity := s.pass()
 		s.driving.Unlock()
 		if activity&Bulk != 0 {
-			if spinUntil.IsZero() {
+			if spinUntil == 0 {
 				s.rehook(func() { s.spinning = true })
 			}
-			spinUntil = time.Now().Add(spinTime)
+			spinUntil = Now() + spinTime
+			transferring.Store(s.group)
 		}
 		if activity&Completed != 0 {
 			runtime.Gosched() // a waiter is queued behind this goroutine
 		}
-		if activity == 0 && (spinUntil.IsZero() || time.Now().After(spinUntil)) {
-			break
+		if activity == 0 {
+			if spinUntil == 0 || Now() > spinUntil {
+				break
+			}
+			yieldThread() // the peer may need this processor
 		}
 	}
-	if !spinUntil.IsZero() {
+	if spinUntil != 0 {
+		transferring.CompareAndSwap(s.group, nil)
 		s.rehook(func() { s.spinning = false })
 	}
 }

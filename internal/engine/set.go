@@ -7,6 +7,7 @@ import (
 
 // set is a group's state from its first member's arrival to its last one's departure.
 type set struct {
+	group   *Group
 	poller  *poller
 	stopped atomic.Bool
 
@@ -15,7 +16,8 @@ type set struct {
 	lone        atomic.Pointer[Member] // the member, if there is just one
 	gathered    []*Member
 	anyGathered atomic.Bool
-	bursting    atomic.Bool // something was gathered since the application's last poll
+	bursting    atomic.Bool  // something was gathered since the application's last poll
+	senders     atomic.Int32 // members that are gathered, and members that want to write
 
 	// driving is held for a pass, and guards the slices that it uses.
 	driving  sync.Mutex
@@ -47,6 +49,9 @@ func (s *set) remove(m *Member) {
 		} else {
 			s.poller.remove(m.fd)
 		}
+		if m.write {
+			s.senders.Add(-1)
+		}
 		delete(s.members, m.fd)
 		s.findLone()
 	})
@@ -71,6 +76,7 @@ func (s *set) gather(m *Member) {
 	s.mu.Lock()
 	s.gathered = append(s.gathered, m)
 	s.bursting.Store(true)
+	s.senders.Add(1)
 	first := !s.anyGathered.Swap(true)
 	s.mu.Unlock()
 	if first && !s.leased.Load() {
@@ -86,6 +92,7 @@ func (s *set) flush() {
 	s.mu.Unlock()
 	for _, m := range s.flushing {
 		m.gathered.Store(false)
+		s.senders.Add(-1)
 		m.connection.Flush()
 	}
 	clear(s.flushing)
@@ -102,6 +109,10 @@ func (s *set) pass() (activity Activity) {
 	}
 	// Reading a lone socket costs less than asking whether it can be read.
 	if m := s.lone.Load(); m != nil {
+		if m.restUntil != 0 && activity == 0 {
+			rest(m.restUntil)
+		}
+		m.restUntil = 0
 		return activity | m.connection.Progress()
 	}
 	events := s.poller.ready()

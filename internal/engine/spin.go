@@ -3,6 +3,7 @@ package engine
 import (
 	"runtime"
 	"sync/atomic"
+	"time"
 )
 
 // looksPerYield is some tens of microseconds of empty polls: longer than a round trip.
@@ -12,12 +13,15 @@ const looksPerYield = 128
 // this very processor, and would otherwise get it only at the end of a time slice, milliseconds on.
 type Spin struct{ misses atomic.Uint32 }
 
-// Miss notes a look that found nothing, and now and then lets others run.
-func (s *Spin) Miss() {
-	if s.misses.Add(1)%looksPerYield == 0 {
-		runtime.Gosched()
-		yieldThread()
+// Miss notes a look that found nothing, and now and then lets others run. It tells for how long.
+func (s *Spin) Miss() time.Duration {
+	if s.misses.Add(1)%looksPerYield != 0 {
+		return 0
 	}
+	start := Now()
+	runtime.Gosched()
+	yieldThread()
+	return Now() - start
 }
 
 // Hit notes a look that found something. If a yield is what brought it, the next comes at once.
@@ -28,5 +32,12 @@ func (s *Spin) Hit() {
 		s.misses.Store(looksPerYield - 1)
 	default:
 		s.misses.Store(0)
+	}
+}
+
+// rest lets other threads have the processor for a time too short to sleep.
+func rest(until time.Duration) {
+	for Now() < until {
+		yieldThread()
 	}
 }
