@@ -13,18 +13,35 @@ func inGuest() bool { return os.Getenv("SIWLAB_GUEST") != "" }
 
 func (l *lab) againstSiw() section {
 	siw, kernelSCTP := setting{name: "on siw", host: "192.0.2.1"}, setting{name: "over sctp", scheme: "sctp://"}
-	bulk := l.perftest(siw, slowBytes, "ib_write_bw", 1<<20, 300)
+	bulk := siwCRC(true, l.perftest(siw, slowBytes, "ib_write_bw", 1<<20, 100))
+	noCRC := setting{name: "on siw, no CRC", host: siw.host}
 	return section{
 		title: siwTitle,
 		rows: []row{
-			{"64 B Writes", l.ours(slowRate, "--op write --size 64"), l.perftest(siw, slowRate, "ib_write_bw", 64, 30e3), 10},
+			{"64 B Writes", l.ours(slowRate, "--op write --size 64"), siwCRC(true, l.perftest(siw, slowRate, "ib_write_bw", 64, 30e3)), 10},
 			{"1 MiB Writes", l.ours(slowBytes, write1M), bulk, 1.5},
-			{"1 MiB Writes, no CRC as siw", l.oursWith(withFlags("--crc=false"), slowBytes, write1M), bulk, 1.5},
-			{"64 B Send latency", l.ours(latency, "--op send"), l.perftest(siw, latency, "ib_send_lat", 64, 10e3), 1},
 			{"1 MiB Writes, kernel SCTP", l.oursWith(kernelSCTP, slowBytes, write1M+" --wait event"), bulk, 0},
+			{"64 B Send latency", l.ours(latency, "--op send"), siwCRC(true, l.perftest(siw, latency, "ib_send_lat", 64, 10e3)), 1},
+			{
+				"1 MiB Writes, no CRC", l.oursWith(withFlags("--crc=false"), slowBytes, write1M),
+				siwCRC(false, l.perftest(noCRC, slowBytes, "ib_write_bw", 1<<20, 500)), 0,
+			},
 		},
 		prepare: func(ctx context.Context) error { return runAll(ctx, words("modprobe sctp")) },
 	}
+}
+
+// siwCRC says whether siw is to ask for CRCs in a measurement. Left to itself it does not.
+func siwCRC(on bool, m *measure) *measure {
+	take := m.take
+	m.take = func(ctx context.Context) (float64, error) {
+		value := map[bool]string{true: "Y", false: "N"}[on]
+		if err := os.WriteFile("/sys/module/siw/parameters/mpa_crc_required", []byte(value), 0); err != nil {
+			return 0, err
+		}
+		return take(ctx)
+	}
+	return m
 }
 
 // runInGuest has a copy of this program print the guest's section.

@@ -102,10 +102,11 @@ func (l *lab) dropIn() section {
 		{"64 B Send latency", l.perftest(run, latency, "ib_send_lat", 64, 80e3), l.ours(latency, "--op send"), 0},
 		{"64 B Write latency", l.perftest(run, latency, "ib_write_lat", 64, 10e3), l.ours(latency, "--op write --wait event"), 0},
 	}}
+	// perftest has no warm-up, in which the scheduler finds each end a core, so it runs longer.
 	for _, op := range []string{"write", "read"} {
 		for _, size := range []int{64 << 10, 1 << 20} {
 			s.rows = append(s.rows, row{
-				fmt.Sprintf("%d KiB, %s", size>>10, op), l.perftest(run, bandwidth, "ib_"+op+"_bw", size, 5e9/float64(size)),
+				fmt.Sprintf("%d KiB, %s", size>>10, op), l.perftest(run, bandwidth, "ib_"+op+"_bw", size, 25e9/float64(size)),
 				l.ours(bandwidth, fmt.Sprintf("--op %s --size %dK", op, size>>10)), 0.9,
 			})
 		}
