@@ -46,10 +46,11 @@ func (e *CutError) Error() string {
 // Reader yields the TCP and SCTP packets of a capture. It waits for no more input than the next
 // one needs, so it can follow a pipe.
 type Reader struct {
-	meter  meter
-	file   gopacket.ZeroCopyPacketDataSource
-	link   layers.LinkType
-	unwrap unwrapper
+	meter   meter
+	file    gopacket.ZeroCopyPacketDataSource
+	link    layers.LinkType
+	unwrap  unwrapper
+	batches [batchCount]batch
 }
 
 // NewReader reads the file's header. The format is told from the content, never from a name.

@@ -68,6 +68,9 @@ type Observer struct {
 type Options struct {
 	// Keep fills in [Message.Segments], and lets observers keep segments and messages.
 	Keep bool
+	// ReadAhead lets [Follower.Read] take its input on another goroutine, and ahead of what the
+	// observers hear. That is faster, but keeps no pace with a pipe.
+	ReadAhead bool
 }
 
 // flow is a TCP connection or an SCTP association, whether or not it carries iWARP.
@@ -116,15 +119,7 @@ func (f *Follower) Read(input io.Reader) error {
 	if err != nil {
 		return err
 	}
-	for err == nil {
-		var p *capture.Packet
-		if p, err = reader.Next(); err == nil {
-			f.Packet(p)
-		}
-		if f.connections > MaxConnections {
-			err = fmt.Errorf("%w of %d connections; split the file with editcap", capture.ErrLimit, MaxConnections)
-		}
-	}
+	err = f.take(reader)
 	f.Finish()
 	switch {
 	case errors.Is(err, capture.ErrLimit):
@@ -135,6 +130,18 @@ func (f *Follower) Read(input io.Reader) error {
 		return nil
 	}
 	return err
+}
+
+func (f *Follower) take(reader *capture.Reader) error {
+	for p, err := range reader.All(f.options.ReadAhead) {
+		if err != nil {
+			return err
+		}
+		if f.Packet(p); f.connections > MaxConnections {
+			return fmt.Errorf("%w of %d connections; split the file with editcap", capture.ErrLimit, MaxConnections)
+		}
+	}
+	return nil
 }
 
 // Packet takes the next packet, and keeps nothing of it.

@@ -60,7 +60,7 @@ func New(options Options) *Judge { return &Judge{options: options, open: []*conn
 // Check judges a capture file. One that is cut short gets a warning, not an error.
 func Check(input io.Reader, options Options) (*Verdict, error) {
 	j := New(options)
-	return j.Conclude(follow.New(follow.Options{}, j.Observer()).Read(input))
+	return j.Conclude(follow.New(follow.Options{ReadAhead: true}, j.Observer()).Read(input))
 }
 
 // Observer is what a follower has to call. A judge serves one follower.

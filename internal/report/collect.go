@@ -61,7 +61,7 @@ func (c *collector) read(input io.Reader) error {
 	if len(c.survey.verdict.Findings) > 0 {
 		observers = slices.Insert(observers, 1, j.Observer())
 	}
-	f := follow.New(follow.Options{}, observers...)
+	f := follow.New(follow.Options{ReadAhead: true}, observers...)
 	if _, err := j.Conclude(f.Read(io.LimitReader(input, c.survey.size))); err != nil {
 		return err
 	}

@@ -80,7 +80,7 @@ func (s *survey) Write(b []byte) (int, error) {
 
 func (s *survey) read(input io.Reader) (err error) {
 	j := judge.New(judge.Options{Each: s.finding})
-	f := follow.New(follow.Options{}, follow.Observer{
+	f := follow.New(follow.Options{ReadAhead: true}, follow.Observer{
 		Open:    func(c *follow.Connection) { s.outlines = append(s.outlines, &outline{Connection: c}) },
 		Startup: func(frame *follow.Startup) { s.of(frame.Conn).rows++ },
 		Segment: s.segment,
