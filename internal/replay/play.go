@@ -74,6 +74,8 @@ type player struct {
 	// requests counts the played Reads and atomics, and probes the empty Reads put in between.
 	requests, probes uint32
 	probing          bool
+	// lastAsked tells that the last message sent was a request, whose response is as good as a probe's.
+	lastAsked bool
 	// unlearned has STags that were sent with their captured values.
 	unlearned []ddp.STag
 
@@ -81,6 +83,7 @@ type player struct {
 	// stream is the wire, if that is MPA.
 	stream *peer.MPA
 	peer   *peer.Peer
+	outbox outbox
 	events chan *peer.Event
 
 	unsent, expected lanes
@@ -114,7 +117,10 @@ func newPlayer(script *Script, options Options) *player {
 }
 
 func (p *player) play(ctx context.Context, wire peer.Wire) (*Result, error) {
-	p.wire, p.peer = wire, peer.New(&metered{Link: wire}, p.Timeout)
+	if p.outbox.Link = wire; p.understudy != nil {
+		p.outbox.limit = rehearsalBatch
+	}
+	p.wire, p.peer = wire, peer.New(&metered{Link: &p.outbox}, p.Timeout)
 	p.stream, _ = wire.(*peer.MPA)
 	var closing sync.Once
 	closeWire := func(abort bool) { closing.Do(func() { _ = wire.Close(abort) }) }
@@ -124,6 +130,7 @@ func (p *player) play(ctx context.Context, wire peer.Wire) (*Result, error) {
 		p.events = make(chan *peer.Event, len(p.script.messages)+MaxDifferences)
 		go p.read()
 		p.exchange()
+		_ = p.outbox.flush() // the reader reports a broken wire
 		closeWire(p.finish())
 		for range p.events { // the reader ends with the wire
 		}
@@ -203,6 +210,7 @@ func isRequest(op rdmap.Opcode) bool { return op == rdmap.OpReadRequest || op ==
 func (p *player) await() peer.Event {
 	timeout := time.After(p.Timeout)
 	for {
+		_ = p.outbox.flush() // the reader reports a broken wire
 		var nudge <-chan time.Time
 		if p.Side == follow.Initiator && p.stream != nil && !p.heard && p.nudges < len(nudgePauses) {
 			nudge = time.After(nudgePauses[p.nudges])

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/iwarp/iwarp/ddp"
@@ -26,6 +27,7 @@ func (p *player) send(m *message) {
 	}
 	p.outstanding += int(count(isRequest(m.Ref.Op)))
 	p.requests += uint32(count(isRequest(m.Ref.Op)))
+	p.lastAsked = isRequest(m.Ref.Op)
 	p.result.Sent++
 	p.step(m)
 }
@@ -40,15 +42,21 @@ func (p *player) settle(m *message) {
 	for p.outstanding > 0 && !p.over {
 		p.take(p.await())
 	}
+	if !p.lastAsked {
+		p.probe()
+	}
+	if !p.over {
+		u.admit(u.uses[m], p.result)
+	}
+}
+
+func (p *player) probe() {
 	probe := p.peer.RTR(llp.RTRRead)
 	p.probes++
 	probe.MSN = p.requests + p.probes + msnsTaken(p.rtr, p.Side, &probe.Header)
 	_ = p.peer.Post(probe) // the reader reports a broken wire
 	for p.probing = true; p.probing && !p.over; {
 		p.take(p.await())
-	}
-	if !p.over {
-		u.admit(u.uses[m], p.result)
 	}
 }
 
@@ -60,7 +68,7 @@ func (p *player) post(segments []peer.Segment, badCRC bool) error {
 		p.result.note("the capture has a wrong CRC, but this connection has none to spoil")
 		return p.peer.Post(segments...)
 	}
-	if err := p.peer.Post(); err != nil { // sets the deadline
+	if err := cmp.Or(p.peer.Post(), p.outbox.flush()); err != nil { // Post sets the deadline
 		return err
 	}
 	fpdu := p.stream.Frame(segments[0].Bytes())
