@@ -7,7 +7,7 @@ package ddp
 
 import (
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 )
 
 const (
@@ -27,7 +27,9 @@ const (
 type STag uint32
 
 // String gives the STag in hexadecimal.
-func (s STag) String() string { return fmt.Sprintf("0x%08x", uint32(s)) }
+func (s STag) String() string {
+	return "0x" + hex.EncodeToString(binary.BigEndian.AppendUint32(nil, uint32(s)))
+}
 
 // Header is the header of a segment of either kind.
 type Header struct {

@@ -5,6 +5,7 @@ package dissect
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -142,7 +143,7 @@ func Preview(b []byte, size int) string {
 		return strconv.Quote(string(shown)) + ellipsis(len(shown) < size)
 	default:
 		shown = shown[:min(len(shown), hexSize)]
-		return fmt.Sprintf("%x", shown) + ellipsis(len(shown) < size)
+		return hex.EncodeToString(shown) + ellipsis(len(shown) < size)
 	}
 }
 

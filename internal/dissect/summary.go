@@ -2,7 +2,7 @@ package dissect
 
 import (
 	"fmt"
-	"strings"
+	"strconv"
 
 	"github.com/iwarp/iwarp/ddp"
 	"github.com/iwarp/iwarp/internal/capture"
@@ -13,17 +13,27 @@ import (
 )
 
 // phrases is a list that prints with commas.
-type phrases []string
+type phrases []byte
 
-func (p *phrases) add(format string, args ...any) { *p = append(*p, fmt.Sprintf(format, args...)) }
-
-func (p *phrases) addIf(condition bool, phrase string) {
-	if condition {
-		*p = append(*p, phrase)
+// say adds a phrase that is made of words. The summary of each message uses it, as add is slow.
+func (p *phrases) say(words ...string) {
+	if len(*p) > 0 {
+		*p = append(*p, ", "...)
+	}
+	for _, word := range words {
+		*p = append(*p, word...)
 	}
 }
 
-func (p *phrases) String() string { return strings.Join(*p, ", ") }
+func (p *phrases) add(format string, args ...any) { p.say(fmt.Sprintf(format, args...)) }
+
+func (p *phrases) addIf(condition bool, phrase string) {
+	if condition {
+		p.say(phrase)
+	}
+}
+
+func (p *phrases) String() string { return string(*p) }
 
 // StartupSummary says in one line what a start-up frame asks for or grants, without its name.
 func StartupSummary(s *follow.Startup) string {
@@ -54,14 +64,16 @@ func PrivateData(s *follow.Startup) string {
 
 // MessageSummary says in one line what a message holds, without its name.
 func MessageSummary(m *follow.Message) string {
-	var p phrases
+	p := make(phrases, 0, 128)
 	if !p.body(m) {
 		p.payload(m)
 	}
 	if m.Request != nil {
-		p.add("answers frame %d", m.Request.Frame)
+		p.say("answers frame ", strconv.Itoa(m.Request.Frame))
 	}
-	p.addIf(m.Count > 1, text.Count(m.Count, "segment"))
+	if m.Count > 1 {
+		p.say(text.Count(m.Count, "segment"))
+	}
 	p.addIf(m.Partial, "partly missing from the capture")
 	p.addIf(m.Unfinished, "unfinished")
 	return p.String()
@@ -76,7 +88,7 @@ func (p *phrases) body(m *follow.Message) bool {
 	)
 	switch head := m.Head(); {
 	case m.Op == rdmap.OpReadRequest && read.Parse(head):
-		p.add("%s from %s into %s", text.Count(read.Size, "byte"), place(read.SourceSTag, read.SourceOffset), place(read.SinkSTag, read.SinkOffset))
+		p.say(text.Count(read.Size, "byte"), " from ", place(read.SourceSTag, read.SourceOffset), " into ", place(read.SinkSTag, read.SinkOffset))
 	case m.Op == rdmap.OpAtomicRequest && request.Parse(head):
 		p.add("%v of %#x on %s", request.Op, request.Data, place(request.STag, request.Offset))
 		p.addIf(request.Op == rdmap.CmpSwap, fmt.Sprintf("if it is %#x", request.Compare))
@@ -85,7 +97,7 @@ func (p *phrases) body(m *follow.Message) bool {
 	case m.Op.Immediate() && len(head) == rdmap.ImmediateSize:
 		p.add("%#x", head)
 	case m.Terminate != nil:
-		p.add("%s", terminateSummary(m))
+		p.say(terminateSummary(m))
 	default:
 		return false
 	}
@@ -94,17 +106,21 @@ func (p *phrases) body(m *follow.Message) bool {
 
 func (p *phrases) payload(m *follow.Message) {
 	if h := &m.Header; h.Tagged {
-		p.add("%s to %s", text.Count(m.Size, "byte"), place(h.STag, m.Low))
+		p.say(text.Count(m.Size, "byte"), " to ", place(h.STag, m.Low))
 	} else {
-		p.add("%s, MSN %d", text.Count(m.Size, "byte"), h.MSN)
-		p.addIf(m.Op.Invalidates(), "invalidates STag "+ddp.STag(h.ULPWord).String())
+		p.say(text.Count(m.Size, "byte"), ", MSN ", strconv.FormatUint(uint64(h.MSN), 10))
+		if m.Op.Invalidates() {
+			p.say("invalidates STag ", ddp.STag(h.ULPWord).String())
+		}
 	}
 	if len(m.Head()) > 0 {
-		p.add("%s", Preview(m.Head(), int(min(m.Size, 1<<30))))
+		p.say(Preview(m.Head(), int(min(m.Size, 1<<30))))
 	}
 }
 
-func place(stag ddp.STag, offset uint64) string { return fmt.Sprintf("STag %v at %#x", stag, offset) }
+func place(stag ddp.STag, offset uint64) string {
+	return "STag " + stag.String() + " at 0x" + strconv.FormatUint(offset, 16)
+}
 
 // CauseOf is [Cause] for a whole Terminate, whose other fields can tell more than its code.
 func CauseOf(t *rdmap.Terminate) string {
@@ -123,7 +139,7 @@ func CauseOf(t *rdmap.Terminate) string {
 func terminateSummary(m *follow.Message) string {
 	var h ddp.Header
 	t := m.Terminate
-	enclosed, p := h.Parse(t.DDPHeader), phrases{fmt.Sprintf("%v (%s)", t.Code, CauseOf(t))}
+	enclosed, p := h.Parse(t.DDPHeader), phrases(fmt.Sprintf("%v (%s)", t.Code, CauseOf(t)))
 	p.addIf(t.SiwLayout, "in siw's layout")
 	if op, _ := rdmap.ParseControl(h.ULP); m.Cause != nil {
 		p.add("caused by the %v in frame %d", m.Cause.Op, m.Cause.Frame)
@@ -162,8 +178,8 @@ func Negotiated(c *follow.Connection) string {
 		return p.String()
 	case c.Transport == capture.TCP:
 		p.add("MPA revision %d", reply.MPA.Revision)
-		p.add("%s", map[bool]string{true: "CRC", false: "no CRC"}[request.MPA.CRC || reply.MPA.CRC])
-		p.add("%s", map[[2]bool]string{
+		p.say(map[bool]string{true: "CRC", false: "no CRC"}[request.MPA.CRC || reply.MPA.CRC])
+		p.say(map[[2]bool]string{
 			{false, false}: "no markers", {true, true}: "markers both ways",
 			{true, false}: "markers from the responder", {false, true}: "markers from the initiator",
 		}[[2]bool{request.MPA.Markers, reply.MPA.Markers}])

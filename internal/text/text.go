@@ -2,7 +2,6 @@
 package text
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -28,8 +27,11 @@ func Safe[T ~string | ~[]byte](raw T) string {
 
 // Count gives a number with its noun: "1 byte", "2 bytes".
 func Count[T ~int | ~int64 | ~uint32 | ~uint64](n T, noun string) string {
-	if n != 1 {
-		noun += "s"
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case n < 0:
+		return "-" + Count(-uint64(n), noun)
 	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return strconv.FormatUint(uint64(n), 10) + " " + noun + "s"
 }
