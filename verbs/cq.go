@@ -94,7 +94,9 @@ func (cq *CQ) poll(wcs []WC, spinning bool) (int, error) {
 			return n, nil
 		}
 	}
-	if spinning && activity == 0 {
+	if activity != 0 {
+		cq.spin.Hit()
+	} else if spinning {
 		cq.spin.Miss(&cq.device.engine)
 	}
 	return 0, cq.checkOpen()

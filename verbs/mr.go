@@ -119,9 +119,9 @@ func (mr *MR) Slice(from, to int) SGE { return SGE{mr.Bytes()[from:to], mr} }
 
 // LoadByte reads Bytes()[index] while a Write may be changing it. A Write's last byte lands
 // last: once that shows its new value here, the bytes before it can be read as usual. A loop
-// of calls lets the RNIC have the processor now and then.
+// of calls moves the connections' bytes, or lets the RNIC have the processor, now and then.
 func (mr *MR) LoadByte(index int) byte {
-	mr.spin.Miss()
+	mr.spin.Watch(&mr.pd.device.engine)
 	b := mr.region.Load().LoadByte(index)
 	if a := mr.pd.device.options.Auditor; a != nil {
 		a.answered()

@@ -223,6 +223,28 @@ func TestHelperMovesATransferUntilItHasOtherThingsToDo(t *testing.T) {
 	}
 }
 
+func TestWatcherOfMemoryNeedsNoOtherGoroutine(t *testing.T) {
+	poller, err := newPoller()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer poller.close()
+	g := &Group{Engine: new(Engine)}
+	s := &set{group: g, poller: poller, members: map[int]*Member{}}
+	g.set.Store(s) // so that no goroutine is started
+	g.Engine.recent.Store(s)
+	l := join(t, g, false)
+	defer l.leave()
+	l.stir(1)
+	var spin Spin
+	for range looksPerYield {
+		spin.Watch(g.Engine)
+	}
+	if len(l.served) != 1 {
+		t.Fatal("the socket was not read")
+	}
+}
+
 func TestIdleGroupStopsLooking(t *testing.T) {
 	g := &Group{Engine: new(Engine)}
 	l := join(t, g, true)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -14,14 +13,6 @@ const (
 	// maxHelpLull without activity ends the help. It outlasts a time slice that the peer has lost.
 	maxHelpLull = 10 * time.Millisecond
 )
-
-// Engine is what the groups of one device share.
-type Engine struct {
-	// Running counts the groups' goroutines, for whoever has to wait for their end.
-	Running sync.WaitGroup
-	// transferring is a group whose goroutine is busy with a bulk transfer.
-	transferring atomic.Pointer[Group]
-}
 
 // Helper is a [Spin] that does the work of another group's goroutine when there are too few
 // processors for both. perftest's server, for one, spins on an idle CQ while its data arrives on
@@ -38,14 +29,14 @@ func (h *Helper) Miss(e *Engine) {
 	if g := h.helping.Load(); g != nil && h.help(g) {
 		return
 	}
-	if h.spin.Miss() >= lostTurn {
+	if h.spin.due() && yield() >= lostTurn {
 		h.offer(e, Now())
 	}
 }
 
 // Hit notes a poll that found something, to which the application now turns.
 func (h *Helper) Hit() {
-	h.spin.Hit()
+	h.spin.hit()
 	if h.helping.Load() != nil {
 		h.quit()
 	}
