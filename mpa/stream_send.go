@@ -3,15 +3,17 @@ package mpa
 import "github.com/iwarp/iwarp/internal/buffer"
 
 const (
-	// maxBatch is how much one system call is given. With one more FPDU, it fits a buffer.
-	maxBatch = buffer.Size - 66<<10
+	// maxBatch is the most that one system call is given, and so the most that can wait for a peer.
+	maxBatch = 1 << 20
+	// fullBatch leaves room for one more FPDU.
+	fullBatch = maxBatch - 66<<10
 	// maxLoans keeps a batch's pieces below the system's limit of 1024.
 	maxLoans = 256
 )
 
 // batch is the FPDUs for one write: bytes of our own, and lent payloads that go between them.
 type batch struct {
-	copied *buffer.Buffer
+	copied *buffer.Slab
 	loans  []loan
 	lent   int
 	pieces [][]byte
@@ -24,7 +26,7 @@ type loan struct {
 
 func (b *batch) size() int { return len(b.copied.Bytes) + b.lent }
 
-func (b *batch) full() bool { return b.size() >= maxBatch || len(b.loans) >= maxLoans }
+func (b *batch) full() bool { return b.size() >= fullBatch || len(b.loans) >= maxLoans }
 
 func (b *batch) interleave() [][]byte {
 	start := 0
@@ -37,7 +39,7 @@ func (b *batch) interleave() [][]byte {
 }
 
 func (b *batch) reset() {
-	buffer.Release(&b.copied)
+	buffer.Drop(&b.copied)
 	clear(b.loans)
 	clear(b.pieces)
 	b.loans, b.pieces, b.lent = b.loans[:0], b.pieces[:0], 0
@@ -56,7 +58,7 @@ func (s *Stream) Send(header []byte, payload [][]byte, lend bool) bool {
 	case s.mute || s.blocked:
 		return false
 	case b.copied == nil:
-		b.copied = buffer.Get()
+		b.copied = buffer.GetSlab(maxBatch)
 	case b.full():
 		return false
 	}

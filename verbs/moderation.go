@@ -16,7 +16,7 @@ const (
 	// streamGap without a read ends a stream.
 	streamGap = 200 * time.Microsecond
 	// laggingBytes in one read show a receiver that has no time to rest.
-	laggingBytes = buffer.InputSize * 2 / 3
+	laggingBytes = buffer.Size * 2 / 3
 )
 
 // moderation does for the receiver of a stream what interrupt moderation does in an RNIC. Reading

@@ -1,11 +1,11 @@
-// Package buffer lends I/O buffers: large ones for the length of a call, and slabs that fit what
-// has to wait for the peer. An idle connection holds none.
+// Package buffer lends I/O buffers: large ones for the length of a read, and slabs for a write or for
+// what has to wait for the peer. An idle connection holds none.
 package buffer
 
 import "sync"
 
-// Size is the least capacity of a buffer.
-const Size = 1<<20 + 66<<10
+// Size is the least capacity of a buffer: several of the largest FPDUs, yet within a core's cache.
+const Size = 384 << 10
 
 var pool = sync.Pool{New: func() any { return &Buffer{Bytes: make([]byte, 0, Size)} }}
 

@@ -9,9 +9,6 @@ const (
 	minParked = 4 << 10
 )
 
-// InputSize is the most that an input holds: several of the largest FPDUs, yet within a core's cache.
-const InputSize = 384 << 10
-
 var parked atomic.Int32
 
 // Input holds the bytes of a stream that wait for more. A read is Room, perhaps Grow and Retain,
@@ -39,7 +36,7 @@ func (in *Input) Room() []byte {
 	if in.large == nil {
 		in.large = Get()
 	}
-	return in.large.Bytes[in.Len():InputSize]
+	return in.large.Bytes[in.Len():Size]
 }
 
 // Grow gives the waiting bytes, and behind them the first n of Room.
