@@ -132,6 +132,7 @@ linters:
             - github.com/iwarp/iwarp/profile$
             - github.com/iwarp/iwarp/portmap$
             - github.com/iwarp/iwarp/internal/record$
+            - github.com/iwarp/iwarp/internal/socket$
         profile:
           list-mode: strict
           files: ["${base-path}/profile/**", "!$test"]

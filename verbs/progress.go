@@ -25,6 +25,7 @@ func (qp *QP) transmit() (activity engine.Activity) {
 		// With a descriptor the rest waits for the next pass, so that other QPs get their turn.
 		if qp.member != nil {
 			activity |= engine.Bulk
+			qp.member.Backlog(qp.lastWrite)
 			break
 		}
 	}

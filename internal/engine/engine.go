@@ -16,4 +16,3 @@ type Engine struct {
 	// eager is set while a goroutine spins for small messages.
 	eager atomic.Bool
 }
-

@@ -52,7 +52,7 @@ type Member struct {
 	fd          int
 	read, write bool
 	gathered    atomic.Bool
-	restUntil   time.Duration // by [Now]; guarded by the set's driving
+	restUntil   atomic.Int64 // by [Now]
 }
 
 // Add starts to drive the connection whenever fd is readable.
@@ -111,17 +111,36 @@ func (m *Member) Gather() {
 	}
 }
 
-// Crowded reports that other members wait for a turn to send. This one must not be backlogged.
-func (m *Member) Crowded() bool {
-	others := m.set.senders.Load()
-	if m.gathered.Load() {
-		others--
-	}
-	return others > 0
+// backlogTime after its last batch, a member is taken to wait for its peer and not for a turn.
+const backlogTime = 500 * time.Microsecond
+
+// Backlog notes that the member has just sent a batch, and has more.
+func (m *Member) Backlog(now time.Duration) {
+	m.set.backlogged.Store(m)
+	m.set.backloggedAt.Store(int64(now))
 }
 
-// Rest puts off the next turn of a lone member until the given time. Only Progress may call it.
-func (m *Member) Rest(until time.Duration) { m.restUntil = until }
+// Crowded reports that other members wait for a turn to send.
+func (m *Member) Crowded() bool {
+	s := m.set
+	if n := s.gatheredLen.Load(); n > 1 || n == 1 && !m.gathered.Load() {
+		return true
+	}
+	other := s.backlogged.Load()
+	return other != nil && other != m && Now()-time.Duration(s.backloggedAt.Load()) < backlogTime
+}
+
+// Rest puts off the next turn of a lone member until the given time, which is too near to sleep.
+func (m *Member) Rest(until time.Duration) {
+	if until != 0 {
+		m.restUntil.Store(int64(until))
+	}
+}
+
+func (m *Member) rest() {
+	for until := time.Duration(m.restUntil.Swap(0)); Now() < until; { //nolint:revive // spins
+	}
+}
 
 // Sleep hands the group to its goroutine until Wake: the caller is going to block.
 func (g *Group) Sleep() {

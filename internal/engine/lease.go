@@ -85,7 +85,7 @@ func (s *set) endLease() {
 	s.polls.Store(0)
 	if s.leased.Load() {
 		s.rehook(func() { s.leased.Store(false) })
-		if s.anyGathered.Load() {
+		if s.gatheredLen.Load() > 0 {
 			s.wake()
 		}
 	}

@@ -22,7 +22,7 @@ func (s *set) run() {
 			s.timeLease()
 			continue
 		}
-		// One eager spin at a time, or many busy groups would take all processors from the application.
+		// One eager spin at a time, or many busy groups would keep every processor awake.
 		if slept < briefSleep && !engine.eager.Swap(true) {
 			s.serve(Moved)
 			engine.eager.Store(false)
@@ -42,33 +42,46 @@ func (s *set) run() {
 }
 
 // serve makes passes until there is nothing to do, or the application takes over. After the
-// activity that is given, it spins.
+// activity that is given, it may spin.
 func (s *set) serve(spinAfter Activity) {
-	var spinUntil time.Duration
+	for activity := Moved; activity != 0 && !s.leased.Load(); {
+		if activity = s.turn(); activity&spinAfter != 0 && s.backoff.allows() {
+			s.backoff.note(s.spin(spinAfter) || s.leased.Load())
+			return
+		}
+	}
+}
+
+// spin makes passes until spinTime has gone by without the given activity. It reports whether
+// that saved any sleep.
+func (s *set) spin(spinAfter Activity) (paid bool) {
 	transferring := &s.group.Engine.transferring
-	for !s.leased.Load() {
-		s.driving.Lock()
-		activity := s.pass()
-		s.driving.Unlock()
+	s.rehook(func() { s.spinning = true })
+	waited := false
+	for last := Now(); !s.leased.Load(); {
+		activity, now := s.turn(), Now()
 		if activity&spinAfter != 0 {
-			if spinUntil == 0 {
-				s.rehook(func() { s.spinning = true })
-			}
-			spinUntil = Now() + spinTime
+			last, paid = now, paid || waited
 			transferring.Store(s.group)
 		}
-		if activity&Completed != 0 {
-			runtime.Gosched() // a waiter is queued behind this goroutine
+		if waited = activity == 0; waited && now-last > spinTime {
+			break
 		}
-		if activity == 0 {
-			if spinUntil == 0 || Now() > spinUntil {
-				break
-			}
-			yieldThread() // the peer may need this processor
+		if waited {
+			runtime.Gosched() // the peer or the application may need this processor
 		}
 	}
-	if spinUntil != 0 {
-		transferring.CompareAndSwap(s.group, nil)
-		s.rehook(func() { s.spinning = false })
+	transferring.CompareAndSwap(s.group, nil)
+	s.rehook(func() { s.spinning = false })
+	return paid
+}
+
+func (s *set) turn() Activity {
+	s.driving.Lock()
+	activity := s.pass()
+	s.driving.Unlock()
+	if activity&Completed != 0 {
+		runtime.Gosched() // a waiter is queued behind this goroutine
 	}
+	return activity
 }

@@ -15,14 +15,18 @@ type set struct {
 	members     map[int]*Member
 	lone        atomic.Pointer[Member] // the member, if there is just one
 	gathered    []*Member
-	anyGathered atomic.Bool
-	bursting    atomic.Bool  // something was gathered since the application's last poll
-	senders     atomic.Int32 // members that are gathered, and members that want to write
+	gatheredLen atomic.Int32
+	bursting    atomic.Bool // something was gathered since the application's last poll
+	// backlogged is the last member to send a batch and have more, and backloggedAt when.
+	backlogged   atomic.Pointer[Member]
+	backloggedAt atomic.Int64
 
 	// driving is held for a pass, and guards the slices that it uses.
 	driving  sync.Mutex
 	flushing []*Member
 	ready    []*Member
+
+	backoff backoff // of the goroutine
 
 	lease
 	watch
@@ -49,9 +53,7 @@ func (s *set) remove(m *Member) {
 		} else {
 			s.poller.remove(m.fd)
 		}
-		if m.write {
-			s.senders.Add(-1)
-		}
+		s.backlogged.CompareAndSwap(m, nil)
 		delete(s.members, m.fd)
 		s.findLone()
 	})
@@ -76,8 +78,7 @@ func (s *set) gather(m *Member) {
 	s.mu.Lock()
 	s.gathered = append(s.gathered, m)
 	s.bursting.Store(true)
-	s.senders.Add(1)
-	first := !s.anyGathered.Swap(true)
+	first := s.gatheredLen.Add(1) == 1
 	s.mu.Unlock()
 	if first && !s.leased.Load() {
 		s.wake()
@@ -88,11 +89,10 @@ func (s *set) gather(m *Member) {
 func (s *set) flush() {
 	s.mu.Lock()
 	s.flushing, s.gathered = s.gathered, s.flushing[:0]
-	s.anyGathered.Store(false)
+	s.gatheredLen.Store(0)
 	s.mu.Unlock()
 	for _, m := range s.flushing {
 		m.gathered.Store(false)
-		s.senders.Add(-1)
 		m.connection.Flush()
 	}
 	clear(s.flushing)
@@ -103,16 +103,15 @@ func (s *set) pass() (activity Activity) {
 	if s.stopped.Load() {
 		return 0
 	}
-	if s.anyGathered.Load() {
+	if s.gatheredLen.Load() > 0 {
 		s.flush()
 		activity = Moved | Completed
 	}
 	// Reading a lone socket costs less than asking whether it can be read.
 	if m := s.lone.Load(); m != nil {
-		if m.restUntil != 0 && activity == 0 {
-			rest(m.restUntil)
+		if activity == 0 && m.restUntil.Load() != 0 {
+			m.rest()
 		}
-		m.restUntil = 0
 		return activity | m.connection.Progress()
 	}
 	events := s.poller.ready()

@@ -51,10 +51,3 @@ func (s *Spin) hit() {
 		s.misses.Store(0)
 	}
 }
-
-// rest lets other threads have the processor for a time too short to sleep.
-func rest(until time.Duration) {
-	for Now() < until {
-		yieldThread()
-	}
-}

@@ -43,11 +43,6 @@ func (s *set) rehook(change func()) {
 func (s *set) want(m *Member, read, write bool) {
 	s.hook.Lock()
 	defer s.hook.Unlock()
-	if write && !m.write {
-		s.senders.Add(1)
-	} else if m.write && !write {
-		s.senders.Add(-1)
-	}
 	if m.read, m.write = read, write; m != s.unwatched {
 		s.poller.modify(m.fd, read, write)
 	}
