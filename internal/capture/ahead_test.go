@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"io"
 	"slices"
 	"testing"
 
@@ -56,4 +57,40 @@ func TestReadingAheadChangesNothing(t *testing.T) {
 			t.Fatalf("reading ahead gives %d packets, which are not the %d in the file", len(got), len(want))
 		}
 	})
+}
+
+// ending closes ended when its reader has.
+type ending struct {
+	io.Reader
+	ended chan struct{}
+}
+
+func (e ending) Read(b []byte) (int, error) {
+	n, err := e.Reader.Read(b)
+	if err != nil {
+		close(e.ended)
+	}
+	return n, err
+}
+
+func TestSmallPacketsAreReadAhead(t *testing.T) {
+	var file bytes.Buffer
+	if err := synth.Bulk(&file, 400<<10, 64); err != nil {
+		t.Fatal(err)
+	}
+	input := ending{&file, make(chan struct{})}
+	reader, err := capture.NewReader(input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for p, err := range reader.All(true) {
+		if err != nil || p.Frame == 1500 { // of about 2,800
+			break
+		}
+	}
+	select {
+	case <-input.ended:
+	default:
+		t.Fatal("the rest of the file was not read")
+	}
 }

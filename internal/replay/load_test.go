@@ -94,6 +94,18 @@ func TestARehearsalRebuildsWhatATerminateImplies(t *testing.T) {
 	}
 }
 
+func TestAWrongCRCKeepsItsPlaceInARehearsal(t *testing.T) {
+	script := scripted(t, func(c *synth.TCP) {
+		c.Message(initiator, rdmap.OpSend, []byte("first"))
+		h := c.Header(initiator, rdmap.OpSend)
+		fpdu := c.Encoders[initiator].Append(nil, h.Append(nil), []byte("second"))
+		fpdu[len(fpdu)-1] ^= 1
+		c.Write(initiator, fpdu)
+		c.Message(responder, rdmap.OpTerminate, (&rdmap.Terminate{Code: rule.CRC.Code}).Append(nil))
+	})
+	clean(t, must(replay.Rehearse(t.Context(), script, openDevice(t), replay.Options{Timeout: patience})), 2, 1)
+}
+
 func BenchmarkRehearse(b *testing.B) {
 	for name, size := range map[string]int{"64B": 64, "64KiB": 64 << 10} {
 		var file bytes.Buffer

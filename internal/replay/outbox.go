@@ -1,6 +1,10 @@
 package replay
 
-import "github.com/iwarp/iwarp/internal/peer"
+import (
+	"time"
+
+	"github.com/iwarp/iwarp/internal/peer"
+)
 
 // rehearsalBatch is how many bytes a rehearsal writes at once, unless it has to wait sooner.
 const rehearsalBatch = 256 << 10
@@ -9,6 +13,7 @@ const rehearsalBatch = 256 << 10
 // may need a packet of its own to be taken by hardware.
 type outbox struct {
 	peer.Link
+	timeout     time.Duration
 	limit, size int
 	segments    [][]byte
 }
@@ -28,5 +33,6 @@ func (o *outbox) flush() error {
 	if o.segments, o.size = o.segments[:0], 0; len(segments) == 0 {
 		return nil
 	}
+	_ = o.SetWriteDeadline(time.Now().Add(o.timeout)) // the write reports a broken link
 	return o.Link.WriteSegments(segments...)
 }

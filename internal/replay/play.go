@@ -117,7 +117,7 @@ func newPlayer(script *Script, options Options) *player {
 }
 
 func (p *player) play(ctx context.Context, wire peer.Wire) (*Result, error) {
-	if p.outbox.Link = wire; p.understudy != nil {
+	if p.outbox.Link, p.outbox.timeout = wire, p.Timeout; p.understudy != nil {
 		p.outbox.limit = rehearsalBatch
 	}
 	p.wire, p.peer = wire, peer.New(&metered{Link: &p.outbox}, p.Timeout)
