@@ -12,9 +12,12 @@ const siwTitle = "Against siw, in one boot of a guest with an emulated CPU"
 func inGuest() bool { return os.Getenv("SIWLAB_GUEST") != "" }
 
 func (l *lab) againstSiw() section {
-	siw, kernelSCTP := setting{name: "on siw", host: "192.0.2.1"}, setting{name: "over sctp", scheme: "sctp://"}
+	siw, kernelSCTP := setting{name: "on siw, made to use CRCs", host: "192.0.2.1"}, setting{name: "over sctp", scheme: "sctp://"}
 	bulk := siwCRC(true, l.perftest(siw, slowBytes, "ib_write_bw", 1<<20, 100))
-	noCRC := setting{name: "on siw, no CRC", host: siw.host}
+	noCRC := setting{name: "on siw as it comes", host: siw.host}
+	withoutCRC := func(name string, u unit, args, program string, size int, perSecond float64) row {
+		return row{name + ", no CRC", l.oursWith(withFlags("--crc=false"), u, args), siwCRC(false, l.perftest(noCRC, u, program, size, perSecond)), 0}
+	}
 	return section{
 		title: siwTitle,
 		rows: []row{
@@ -22,10 +25,9 @@ func (l *lab) againstSiw() section {
 			{"1 MiB Writes", l.ours(slowBytes, write1M), bulk, 1.5},
 			{"1 MiB Writes, kernel SCTP", l.oursWith(kernelSCTP, slowBytes, write1M+" --wait event"), bulk, 0},
 			{"64 B Send latency", l.ours(latency, "--op send"), siwCRC(true, l.perftest(siw, latency, "ib_send_lat", 64, 10e3)), 1},
-			{
-				"1 MiB Writes, no CRC", l.oursWith(withFlags("--crc=false"), slowBytes, write1M),
-				siwCRC(false, l.perftest(noCRC, slowBytes, "ib_write_bw", 1<<20, 500)), 0,
-			},
+			withoutCRC("64 B Writes", slowRate, "--op write --size 64", "ib_write_bw", 64, 30e3),
+			withoutCRC("1 MiB Writes", slowBytes, write1M, "ib_write_bw", 1<<20, 500),
+			withoutCRC("64 B Send latency", latency, "--op send", "ib_send_lat", 64, 10e3),
 		},
 		prepare: func(ctx context.Context) error { return runAll(ctx, words("modprobe sctp")) },
 	}

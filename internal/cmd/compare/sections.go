@@ -1,15 +1,18 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"runtime"
+	"sync"
 )
 
 func (l *lab) sections() []section {
 	if inGuest() {
 		return []section{l.againstSiw()}
 	}
-	return []section{l.targets(), l.operations(), l.sizes(), l.scale(), l.veth(), l.sctp(), l.dropIn(), l.captures()}
+	return []section{l.targets(), l.operations(), l.sizes(), l.scale(), l.loaded(), l.veth(), l.sctp(), l.dropIn(), l.captures()}
 }
 
 const (
@@ -78,6 +81,29 @@ func (l *lab) scale() section {
 		{"64 B Writes, 1,000 QPs", l.ours(rate, "--op write --size 64 --qps 1000"), l.ours(rate, "--op write --size 64"), 0.7},
 		{"64 B Send latency, 1,000 QPs in turn", l.ours(latency, "--op send --qps 1000"), l.ours(latency, "--op send"), 0},
 	}}
+}
+
+// loaded is how a test suite finds its machine. A spin or a yield that helps an idle one can cost
+// milliseconds here.
+func (l *lab) loaded() section {
+	var stop context.CancelFunc
+	var load sync.WaitGroup
+	return section{
+		title: "With every core busy with other work",
+		rows: []row{
+			{"64 B Send latency, waiting", l.ours(latency, "--op send --wait event"), l.sockperf(false), 0},
+			{"64 B Read round trip, waiting", l.ours(latency, "--op read --wait event"), l.sockperf(false), 0},
+			{"1 MiB Writes, waiting", l.ours(bandwidth, write1M+" --wait event"), l.iperf(), 0},
+		},
+		prepare: func(ctx context.Context) error {
+			ctx, stop = context.WithCancel(ctx) //nolint:fatcontext // once
+			for range runtime.NumCPU() {
+				load.Go(func() { _ = words("sha1sum /dev/zero").prepare(ctx, "").Run() }) // it ends only by the signal
+			}
+			return nil
+		},
+		clean: func() { stop(); load.Wait() },
+	}
 }
 
 func withFlags(flags string) setting { return setting{name: flags, flags: flags} }
