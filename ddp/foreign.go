@@ -18,9 +18,12 @@ func (unmappedError) Is(target error) bool { return errors.Is(target, ErrRevoked
 
 // Touch runs access, which reads or writes the region's memory under a pin. Hardware would keep
 // the pages of a foreign region alive. We cannot, so their loss is an error instead of a crash.
-func (r *Region) Touch(access func()) error {
+func (r *Region) Touch(access func()) error { return r.touch(access, catchFault) }
+
+// touch takes catch as a parameter because the compiler then inlines it, and access with it.
+func (r *Region) touch(access func(), catch func(func()) error) error {
 	if r != nil && r.Foreign {
-		return catchFault(access)
+		return catch(access)
 	}
 	access()
 	return nil

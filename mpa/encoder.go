@@ -35,7 +35,10 @@ func (e *Encoder) Append(dst, header []byte, payload ...[]byte) []byte {
 		dst = slices.Grow(dst, len(piece))[:at+len(piece)]
 		crc, summed = crc32c.Copy(checksum(crc, dst[summed:at]), dst[at:], piece), len(dst)
 	}
-	dst = binary.LittleEndian.AppendUint32(append(dst, zeros[:padding(length)]...), 0)
+	for range padding(length) {
+		dst = append(dst, 0)
+	}
+	dst = binary.LittleEndian.AppendUint32(dst, 0)
 	if e.Markers {
 		dst = e.insertMarkers(dst, start, e.WireSize(e.Offset, length))
 	}
