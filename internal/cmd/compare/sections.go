@@ -120,15 +120,16 @@ func (l *lab) sctp() section {
 	}}
 }
 
+// dropIn lets perftest stream for about three times the duration, since it has no warm-up in which
+// the scheduler finds each end a core.
 func (l *lab) dropIn() section {
 	run := setting{name: "through run", server: l.iwarpd + " run --", client: l.iwarpd + " run --"}
 	s := section{title: "perftest through iwarpd run", rows: []row{
-		{"64 B Writes", l.perftest(run, rate, "ib_write_bw", 64, 3e6), l.ours(rate, "--op write --size 64"), 0.5},
-		{"64 B Sends", l.perftest(run, rate, "ib_send_bw", 64, 1e6), l.ours(rate, "--op send --size 64"), 0.5},
+		{"64 B Writes", l.perftest(run, rate, "ib_write_bw", 64, 12e6), l.ours(rate, "--op write --size 64"), 0.5},
+		{"64 B Sends", l.perftest(run, rate, "ib_send_bw", 64, 12e6), l.ours(rate, "--op send --size 64"), 0.5},
 		{"64 B Send latency", l.perftest(run, latency, "ib_send_lat", 64, 80e3), l.ours(latency, "--op send"), 0},
 		{"64 B Write latency", l.perftest(run, latency, "ib_write_lat", 64, 10e3), l.ours(latency, "--op write --wait event"), 0},
 	}}
-	// perftest has no warm-up, in which the scheduler finds each end a core, so it runs longer.
 	for _, op := range []string{"write", "read"} {
 		for _, size := range []int{64 << 10, 1 << 20} {
 			s.rows = append(s.rows, row{
