@@ -58,7 +58,7 @@ func (s *set) spin(spinAfter Activity) (paid bool) {
 	transferring := &s.group.Engine.transferring
 	s.rehook(func() { s.spinning = true })
 	waited := false
-	for last := Now(); !s.leased.Load(); {
+	for last := Now(); !s.leased.Load() && !s.stopped.Load(); {
 		activity, now := s.turn(), Now()
 		if activity&spinAfter != 0 {
 			last, paid = now, paid || waited
