@@ -168,6 +168,18 @@ func TestEndlessBurstDoesNotStarveTheInput(t *testing.T) {
 	}
 }
 
+func TestFullCQDoesNotHoldAnOldBurstBack(t *testing.T) {
+	g, s := unattended(t)
+	l := join(t, g, false)
+	defer l.leave()
+	s.leased.Store(true)
+	l.stir(0)
+	time.Sleep(maxBurstAge)
+	if g.Poll(Plenty); len(l.served) != 1 {
+		t.Fatal("the post was not flushed")
+	}
+}
+
 func TestIdleGroupStopsLooking(t *testing.T) {
 	g := &Group{Engine: new(Engine)}
 	l := join(t, g, true)

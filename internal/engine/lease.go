@@ -10,14 +10,14 @@ const (
 	leaseTime = time.Millisecond
 	// pollsToLease tells a polling loop from the one look that precedes a wait.
 	pollsToLease = 2
+	// maxBurstAge is how long a burst may grow while the application keeps polling.
+	maxBurstAge = 50 * time.Microsecond
 )
 
 // lease is the application's claim to make all passes over the set.
 type lease struct {
 	leased atomic.Bool
 	polls  atomic.Uint32 // since the last sleep, or the last look at the lease
-	// overdue is raised at each look at the lease, and lowered by the application's next pass.
-	overdue atomic.Bool
 }
 
 // Supply is how many completions an application that polls has to look at already.
@@ -33,15 +33,21 @@ const (
 
 // Poll makes one pass on the caller's goroutine, unless another is making one. An application
 // that has completions takes part only during a burst of posts, whose lease keeps each gathered
-// one from waking the group's goroutine. With plenty, the burst grows until a pass is overdue.
+// one from waking the group's goroutine. With plenty, the burst may grow for a while.
 func (g *Group) Poll(supply Supply) (activity Activity) {
 	s := g.set.Load()
-	if s == nil || supply != None && !s.bursting.Load() {
+	if s == nil {
 		return 0
 	}
-	if (supply != Plenty || s.overdue.Load() || !s.leased.Load()) && s.driving.TryLock() {
-		lower(&s.bursting)
-		lower(&s.overdue)
+	burstSince := time.Duration(s.burstSince.Load())
+	if supply != None && burstSince == 0 {
+		return 0
+	}
+	growing := supply == Plenty && s.leased.Load() && Now()-burstSince < maxBurstAge
+	if !growing && s.driving.TryLock() {
+		if burstSince != 0 {
+			s.burstSince.Store(0)
+		}
 		activity = s.pass()
 		s.driving.Unlock()
 	}
@@ -49,13 +55,6 @@ func (g *Group) Poll(supply Supply) (activity Activity) {
 		s.claim()
 	}
 	return activity
-}
-
-// lower spares a flag that is down the cost of an atomic store.
-func lower(flag *atomic.Bool) {
-	if flag.Load() {
-		flag.Store(false)
-	}
 }
 
 // claim counts a poll towards the lease.
@@ -74,7 +73,6 @@ func (s *set) claim() {
 func (s *set) timeLease() {
 	s.polls.Store(0)
 	s.poller.sleep(time.Now().Add(leaseTime))
-	s.overdue.Store(true)
 	if s.polls.Load() == 0 && s.driving.TryLock() {
 		s.driving.Unlock()
 		s.endLease()

@@ -16,7 +16,7 @@ type set struct {
 	lone        atomic.Pointer[Member] // the member, if there is just one
 	gathered    []*Member
 	gatheredLen atomic.Int32
-	bursting    atomic.Bool // something was gathered since the application's last poll
+	burstSince  atomic.Int64 // when the first was gathered since the application's last pass, or 0
 	// backlogged is the last member to send a batch and have more, and backloggedAt when.
 	backlogged   atomic.Pointer[Member]
 	backloggedAt atomic.Int64
@@ -77,7 +77,9 @@ func (s *set) findLone() {
 func (s *set) gather(m *Member) {
 	s.mu.Lock()
 	s.gathered = append(s.gathered, m)
-	s.bursting.Store(true)
+	if s.burstSince.Load() == 0 {
+		s.burstSince.Store(int64(Now()))
+	}
 	first := s.gatheredLen.Add(1) == 1
 	s.mu.Unlock()
 	if first && !s.leased.Load() {
