@@ -160,6 +160,7 @@ linters:
           files: ["${base-path}/internal/record/**", "!$test"]
           allow:
             - $gostd
+            - github.com/iwarp/iwarp/internal/crc32c$
             - github.com/iwarp/iwarp/internal/inet$
             - golang.org/x/sys/
             - github.com/iwarp/iwarp/mpa$

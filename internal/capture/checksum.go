@@ -2,8 +2,8 @@ package capture
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 
+	"github.com/iwarp/iwarp/internal/crc32c"
 	"github.com/iwarp/iwarp/internal/inet"
 )
 
@@ -19,10 +19,7 @@ const (
 	Wrong
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	noChecksum [4]byte
-)
+var noChecksum [4]byte
 
 // checkIPv4 notes a damaged header, whose length would misplace the data.
 func (u *unwrapper) checkIPv4(header []byte) {
@@ -55,8 +52,8 @@ func (u *unwrapper) checkSCTP(packet []byte) {
 	if u.packet.Checksum == Wrong || u.packet.Missing > 0 {
 		return
 	}
-	crc := crc32.Update(crc32.Checksum(packet[:at], castagnoli), castagnoli, noChecksum[:])
-	if u.packet.Checksum = Wrong; field == 0 || crc32.Update(crc, castagnoli, packet[SCTPHeaderSize:]) == field {
+	crc := crc32c.Update(crc32c.Update(0, packet[:at]), noChecksum[:])
+	if u.packet.Checksum = Wrong; field == 0 || crc32c.Update(crc, packet[SCTPHeaderSize:]) == field {
 		u.packet.Checksum = Sound
 	}
 }

@@ -1,9 +1,9 @@
 package record
 
 import (
-	"hash/crc32"
 	"math/rand/v2"
 
+	"github.com/iwarp/iwarp/internal/crc32c"
 	"github.com/iwarp/iwarp/sctpadapt"
 )
 
@@ -33,10 +33,7 @@ const (
 	receiveWindow   = 1 << 30
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	cookie     = []byte("none")
-)
+var cookie = []byte("none")
 
 // sctpFlow makes up the packets of one association. Its methods need the recorder's lock.
 type sctpFlow struct {
@@ -129,5 +126,5 @@ func (f *sctpFlow) chunk(from Role, kind, flags byte, header, payload []byte) {
 		b = big.AppendUint16(append(b, kind, flags), uint16(length))
 		return pad(append(append(b, header...), payload...), start)
 	})
-	little.PutUint32(packet[8:], crc32.Checksum(packet, castagnoli))
+	little.PutUint32(packet[8:], crc32c.Update(0, packet))
 }

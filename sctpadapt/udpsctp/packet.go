@@ -2,8 +2,9 @@ package udpsctp
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"iter"
+
+	"github.com/iwarp/iwarp/internal/crc32c"
 )
 
 // The layout of packets and chunks (RFC 9260 3).
@@ -42,10 +43,7 @@ const (
 	causeUserAbort    = 12
 )
 
-var (
-	be         = binary.BigEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var be = binary.BigEndian
 
 // header is a packet's common header, less the checksum.
 type header struct {
@@ -65,7 +63,7 @@ func (h header) append(b []byte) []byte {
 // seal sets a packet's checksum.
 func seal(packet []byte) []byte {
 	clear(packet[8:headerSize])
-	binary.LittleEndian.PutUint32(packet[8:], crc32.Checksum(packet, castagnoli))
+	binary.LittleEndian.PutUint32(packet[8:], crc32c.Update(0, packet))
 	return packet
 }
 
