@@ -17,8 +17,6 @@ type Encoder struct {
 // minFused is the size from which it pays to copy and checksum in one pass.
 const minFused = 1 << 10
 
-var zeros [4]byte
-
 // Append adds to dst the FPDU whose ULPDU is header followed by payload, at most 65535 bytes.
 // The CRC is taken from the copy, so it holds even if the payload changes meanwhile.
 func (e *Encoder) Append(dst, header []byte, payload ...[]byte) []byte {
@@ -35,10 +33,7 @@ func (e *Encoder) Append(dst, header []byte, payload ...[]byte) []byte {
 		dst = slices.Grow(dst, len(piece))[:at+len(piece)]
 		crc, summed = crc32c.Copy(checksum(crc, dst[summed:at]), dst[at:], piece), len(dst)
 	}
-	for range padding(length) {
-		dst = append(dst, 0)
-	}
-	dst = binary.LittleEndian.AppendUint32(dst, 0)
+	dst = binary.LittleEndian.AppendUint32(appendPadding(dst, length), 0)
 	if e.Markers {
 		dst = e.insertMarkers(dst, start, e.WireSize(e.Offset, length))
 	}
@@ -75,7 +70,7 @@ func (e *Encoder) appendAround(dst, header []byte, payload [][]byte) (extended [
 	start, length := len(dst), len(header)+totalSize(payload)
 	dst = append(binary.BigEndian.AppendUint16(dst, uint16(length)), header...)
 	gap = len(dst)
-	dst = append(dst, zeros[:padding(length)]...)
+	dst = appendPadding(dst, length)
 	var crc uint32
 	if e.CRC {
 		crc = checksum(0, dst[start:gap])
@@ -86,6 +81,13 @@ func (e *Encoder) appendAround(dst, header []byte, payload [][]byte) (extended [
 	}
 	e.Offset += uint64(e.WireSize(e.Offset, length))
 	return binary.LittleEndian.AppendUint32(dst, crc), gap
+}
+
+func appendPadding(dst []byte, length int) []byte {
+	for range padding(length) {
+		dst = append(dst, 0)
+	}
+	return dst
 }
 
 func totalSize(pieces [][]byte) (size int) {

@@ -8,11 +8,11 @@ import (
 
 const (
 	batchPackets = 1024
-	batchBytes   = 256 << 10
 	batchCount   = 4
 	// smallPayload is the mean size below which unwrapping a packet on another core saves more than
 	// it costs to bring its bytes over.
 	smallPayload = 256
+	batchBytes   = batchPackets * smallPayload
 )
 
 // batch is packets on their way between goroutines, and the error that follows them, if any.
@@ -36,7 +36,7 @@ func (r *Reader) All(ahead bool) iter.Seq2[*Packet, error] {
 				}
 				size += len(p.Payload)
 			}
-			if ahead && size < batchPackets*smallPayload && !r.readAhead(yield) {
+			if ahead && size < batchBytes && !r.readAhead(yield) {
 				return
 			}
 		}

@@ -103,8 +103,8 @@ func Causes(t *rdmap.Terminate) []string {
 	if len(t.DDPHeader) < 2 {
 		return all
 	}
-	const opcodeBits = 0x0f // RFC 5040 4.1
-	fitting := ifDrawnBy(rdmap.Opcode(t.DDPHeader[1] & opcodeBits))
+	op, _ := rdmap.ParseControl(t.DDPHeader[1])
+	fitting := ifDrawnBy(op)
 	var causes []string
 	for _, cause := range all {
 		if rest, fits := strings.CutPrefix(cause, fitting); fits {

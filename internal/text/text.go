@@ -31,7 +31,7 @@ func Count[T ~int | ~int64 | ~uint32 | ~uint64](n T, noun string) string {
 	case n == 1:
 		return "1 " + noun
 	case n < 0:
-		return "-" + Count(-uint64(n), noun)
+		return strconv.FormatInt(int64(n), 10) + " " + noun + "s"
 	}
 	return strconv.FormatUint(uint64(n), 10) + " " + noun + "s"
 }
